@@ -1,0 +1,49 @@
+"""The one camera convention: OpenCV axes (x right, y down, z forward), pixel centres at index + 0.5."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Camera:
+    camera_from_world: Float[Tensor, "4 4"]
+    intrinsics: Float[Tensor, "3 3"]
+    width: int
+    height: int
+
+    @property
+    def position(self) -> Float[Tensor, "3"]:
+        return -self.camera_from_world[:3, 3] @ self.camera_from_world[:3, :3]
+
+    def to(self, device: torch.device | str) -> "Camera":
+        """In float32, on that device."""
+        pose, intrinsics = (
+            matrix.to(device, torch.float32).contiguous() for matrix in (self.camera_from_world, self.intrinsics)
+        )
+        return replace(self, camera_from_world=pose, intrinsics=intrinsics)
+
+    def resized(self, width: int, height: int) -> "Camera":
+        stretch = self.intrinsics.new_tensor([[width / self.width], [height / self.height], [1]])
+        return Camera(self.camera_from_world, stretch * self.intrinsics, width, height)
+
+    def pixel_centres(self) -> Float[Tensor, "H W 2"]:
+        columns, rows = (torch.arange(size).to(self.intrinsics) + 0.5 for size in (self.width, self.height))
+        return torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1)
+
+    def project(self, points: Float[Tensor, "*N 3"]) -> tuple[Float[Tensor, "*N 2"], Float[Tensor, "*N"]]:
+        """Pixel positions, and depths along z."""
+        projection = self.intrinsics @ self.camera_from_world[:3]
+        seen = points @ projection[:, :3].T + projection[:, 3]
+        return seen[..., :2] / seen[..., 2:], seen[..., 2]
+
+    def unproject(self, pixels: Float[Tensor, "*N 2"], depths: Float[Tensor, "*N"]) -> Float[Tensor, "*N 3"]:
+        across = (pixels - self.intrinsics[:2, 2]) / self.intrinsics.diagonal()[:2] * depths[..., None]
+        return torch.cat([across, depths[..., None]], -1) @ self.camera_from_world[:3, :3] + self.position
+
+
+def flip_axes(world_from_camera: Float[Tensor, "*N R 4"]) -> Float[Tensor, "*N R 4"]:
+    """Between our camera axes and OpenGL's (y up, z back), either way."""
+    return world_from_camera * world_from_camera.new_tensor([1, -1, -1, 1])

@@ -1,0 +1,170 @@
+"""Adam on the visible Gaussians alone, each with its own count of steps."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from splat4d.kernels import helper, kernel, threads
+from splat4d.simd import WIDTH, bits, exp2, first, larger, load, load_if, sqrt, store, store_if, where
+
+BETA1, BETA2, EPSILON = 0.9, 0.99, 1e-15
+LOG2_BETA1, LOG2_BETA2 = math.log2(BETA1), math.log2(BETA2)
+RUN = 64
+"""Groups of sixteen Gaussians in one job. A job goes row by row, which the hardware prefetcher can follow."""
+
+
+class VisibleAdam(torch.optim.Optimizer):
+    """For one table [D, N]. Entry (d, n) steps at `rates[d] * units[unit_of_row[d], n]`."""
+
+    def __init__(self, table: Float[Tensor, "D N"]) -> None:
+        super().__init__([table], {})
+        moments = {"exp_avg": torch.zeros_like(table), "exp_avg_sq": torch.zeros_like(table)}
+        self.state[table] = {"step": table.new_zeros(table.shape[1]), **moments}
+
+    @property
+    def table(self) -> Float[Tensor, "D N"]:
+        return self.param_groups[0]["params"][0]
+
+    def step(  # type: ignore[override]
+        self,
+        grads: Float[Tensor, "D N"],
+        visible: Bool[Tensor, "N"],
+        rates: Float[Tensor, "D"],
+        units: Float[Tensor, "U N"],
+        unit_of_row: Int[Tensor, "D"],
+    ) -> None:
+        state = self.state[self.table]
+        tensors = (
+            self.table,
+            state["exp_avg"],
+            state["exp_avg_sq"],
+            state["step"],
+            grads,
+            visible,
+            rates,
+            units,
+            unit_of_row,
+        )
+        (step_numba if self.table.device.type == "cpu" else step_torch)(*tensors)
+
+    def regroup(self, table: Float[Tensor, "D M"], sources: Int[Tensor, "M"]) -> None:
+        """Go on with a new table, whose column m takes the state of the old column `sources[m]`."""
+        state = self.state.pop(self.table)
+        self.param_groups[0]["params"] = [table]
+        self.state[table] = {key: state.pop(key).index_select(-1, sources) for key in list(state)}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        state = self.state[self.table]
+        state["step"] = state["step"].to(self.table.device)  # torch leaves this key on the CPU
+
+
+def step_torch(
+    table: Tensor,
+    mean: Tensor,
+    square: Tensor,
+    steps: Tensor,
+    grads: Tensor,
+    visible: Tensor,
+    rates: Tensor,
+    units: Tensor,
+    unit_of_row: Tensor,
+) -> None:
+    grads, seen = torch.where(visible, grads, 0), visible.float()
+    steps += seen
+    mean.lerp_(grads, (1 - BETA1) * seen)
+    square.lerp_(grads * grads, (1 - BETA2) * seen)
+    correction = seen * (1 - BETA2**steps).sqrt() / (1 - BETA1 ** steps.clamp(min=1))
+    table.addcdiv_(mean * rates[:, None] * (units * correction)[unit_of_row], square.sqrt() + EPSILON, value=-1)
+
+
+def step_numba(
+    table: Tensor,
+    mean: Tensor,
+    square: Tensor,
+    steps: Tensor,
+    grads: Tensor,
+    visible: Tensor,
+    rates: Tensor,
+    units: Tensor,
+    unit_of_row: Tensor,
+) -> None:
+    tensors = table, mean, square, steps, grads, visible.view(torch.uint8), rates, units, unit_of_row
+    scratch = np.empty((threads(), RUN * WIDTH), np.float32), np.empty((threads(), RUN), np.int64)
+    _step(-(-len(steps) // (RUN * WIDTH)), *(tensor.numpy() for tensor in tensors), *scratch)
+
+
+@helper
+def _count_steps(start: int, steps: np.ndarray, visible: np.ndarray, corrections: np.ndarray, live: np.ndarray) -> int:
+    """Lists the run's groups with a visible Gaussian, and their bias corrections (0 for the hidden ones)."""
+    groups = 0
+    for at in range(start, min(start + RUN * WIDTH, len(steps)), WIDTH):
+        mask = load_if(visible, at, first(len(steps) - at)) > 0
+        if bits(mask):
+            step = load_if(steps, at, mask) + 1.0
+            store_if(steps, at, mask, step)
+            decay1, decay2 = exp2(larger(step * LOG2_BETA1, -60.0)), exp2(larger(step * LOG2_BETA2, -60.0))
+            store(corrections, groups * WIDTH, where(mask, sqrt(1.0 - decay2) / (1.0 - decay1), 0.0))
+            live[groups] = at
+            groups += 1
+    return groups
+
+
+@helper
+def _step_row(
+    table: np.ndarray,
+    mean: np.ndarray,
+    square: np.ndarray,
+    grads: np.ndarray,
+    rate: float,
+    units: np.ndarray,
+    corrections: np.ndarray,
+    live: np.ndarray,
+) -> None:
+    for group in range(len(live)):
+        at, correction = live[group], load(corrections, group * WIDTH)
+        mask = correction > 0
+        grad = load_if(grads, at, mask)
+        m = BETA1 * load_if(mean, at, mask) + (1 - BETA1) * grad
+        v = BETA2 * load_if(square, at, mask) + (1 - BETA2) * grad * grad
+        m, v = where(abs(m) < 1e-30, 0.0, m), where(v < 1e-34, 0.0, v)  # subnormal numbers are slow
+        store_if(mean, at, mask, m)
+        store_if(square, at, mask, v)
+        move = m * (correction * rate * load_if(units, at, mask)) / (sqrt(v) + EPSILON)
+        store_if(table, at, mask, load_if(table, at, mask) - move)
+
+
+@kernel
+def _step(
+    run: int,
+    thread: int,
+    table: np.ndarray,
+    mean: np.ndarray,
+    square: np.ndarray,
+    steps: np.ndarray,
+    grads: np.ndarray,
+    visible: np.ndarray,
+    rates: np.ndarray,
+    units: np.ndarray,
+    unit_of_row: np.ndarray,
+    corrections: np.ndarray,
+    live: np.ndarray,
+) -> None:
+    start = run * RUN * WIDTH
+    groups = live[thread, : _count_steps(start, steps, visible, corrections[thread], live[thread])]
+    for row in range(len(rates) if len(groups) else 0):
+        if rates[row]:
+            _step_row(
+                table[row],
+                mean[row],
+                square[row],
+                grads[row],
+                rates[row],
+                units[unit_of_row[row]],
+                corrections[thread],
+                groups,
+            )

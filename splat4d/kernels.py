@@ -1,0 +1,88 @@
+"""How the CPU kernels are compiled, shared among threads and given memory."""
+
+import math
+import threading
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numba import get_num_threads as threads
+from numba import prange
+from numba.extending import intrinsic
+
+# Helpers allocate nothing, so they skip reference counting, whose atomics would have threads fight over a cache line.
+helper: Any = numba.njit(
+    forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
+
+# Numba's cache notices a change in a kernel's own file alone. These are the others that get compiled in.
+_INCLUDED = (
+    "kernels.py",
+    "simd.py",
+    "scene/gaussians.py",
+    "scene/harmonics.py",
+    "render/conventions.py",
+    "render/cpu/*.py",
+)
+_VERSION = zlib.crc32(
+    b"".join(file.read_bytes() for name in _INCLUDED for file in sorted(Path(__file__).parent.glob(name)))
+)
+_ONE_AT_A_TIME = threading.Lock()  # without OpenMP or TBB, Numba aborts when two threads launch kernels at once
+_worker: Any = None
+
+
+@intrinsic
+def _claim(_, counter, thread):
+    """The next job number. Without `thread`, Numba would hoist the call out of the parallel loop."""
+
+    def codegen(context: Any, builder: Any, signature: Any, values: list[Any]) -> Any:
+        address = context.make_array(counter)(context, builder, values[0]).data
+        return builder.atomic_rmw("add", address, context.get_constant(numba.int64, 1), "monotonic")
+
+    return numba.int64(counter, thread), codegen
+
+
+def _share_out(thread_count: int, jobs: int, counter: np.ndarray, arguments: tuple) -> None:
+    for thread in prange(thread_count):
+        while True:
+            job = _claim(counter, thread)
+            if job >= jobs:
+                break
+            _worker(job, thread, *arguments)
+
+
+def kernel(worker: Callable[..., None]) -> Callable[..., None]:
+    """Turns `worker(job, thread, *arguments)` into `run(jobs, *arguments)`. Threads take jobs as they come free."""
+    # A copy with its own globals and the worker's name, because Numba cannot cache a closure on disk.
+    code = _share_out.__code__.replace(co_filename=worker.__code__.co_filename)
+    copy = FunctionType(code, globals() | {"__name__": worker.__module__, "_worker": helper(worker)})
+    copy.__qualname__ = f"{worker.__name__}_{_VERSION:x}"
+    compiled = numba.njit(copy, parallel=True, nogil=True, cache=True, no_cfunc_wrapper=True)
+
+    def run(jobs: int, *arguments: Any) -> None:
+        with _ONE_AT_A_TIME:
+            compiled(threads(), jobs, np.zeros(1, np.int64), arguments)
+
+    return run
+
+
+class Workspace:
+    """Arrays kept between steps: fresh pages cost more than the arithmetic done on them."""
+
+    def __init__(self) -> None:
+        self._memory: dict[str, np.ndarray] = {}
+
+    def array(self, name: str, *shape: int, dtype: type = np.float32) -> np.ndarray:
+        """Uninitialised, and aligned to a cache line."""
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if name not in self._memory or len(self._memory[name]) < size:
+            self._memory[name] = torch.empty(size + size // 4 + 64, dtype=torch.uint8).numpy()
+        return self._memory[name][:size].view(dtype).reshape(shape)
+
+    def per_thread(self, name: str, size: int, dtype: type = np.float32) -> np.ndarray:
+        return self.array(name, threads(), size, dtype=dtype)

@@ -1,0 +1,16 @@
+import pytest
+from hypothesis import settings
+
+from splat4d.render import cuda
+
+import reference
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def gsplat_in_torch():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cuda, "gsplat", reference.GSPLAT)
+        yield

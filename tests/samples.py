@@ -1,0 +1,27 @@
+"""Random Gaussians and cameras."""
+
+import roma
+import torch
+
+from splat4d.camera import Camera
+from splat4d.scene.gaussians import COLOUR, Gaussians4D
+from splat4d.scene.harmonics import Harmonics
+
+
+def random_gaussians(count, degree=0, time_order=0, size=0.08, opacity_logit=0.0):
+    harmonics = Harmonics(degree, time_order, 0, 10)
+    gaussians = Gaussians4D(
+        torch.randn(COLOUR + harmonics.size, count), torch.zeros(count, dtype=torch.int32), harmonics
+    )
+    gaussians.log_scales.mul_(0.5).add_(torch.tensor(size).log())
+    gaussians.opacity_logits.mul_(2).add_(opacity_logit)
+    gaussians.velocities.mul_(0.05)
+    gaussians.times.mul_(3).add_(5)
+    gaussians.log_durations.add_(1)
+    return gaussians
+
+
+def random_camera(width, height, distance=3.0):
+    pose = torch.eye(4)
+    pose[:3, :3], pose[2, 3] = roma.random_rotmat(), distance
+    return Camera(pose, torch.tensor([[40, 0, 0.45 * width], [0, 44, 0.6 * height], [0, 0, 1]]), width, height)
