@@ -1,0 +1,84 @@
+"""What every reader checks, so that bad input gets one line before training starts."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from scipy.spatial.transform import Rotation
+
+from splat4d.camera import Camera
+from splat4d.errors import InputError
+
+LENS = [0, 1, 0, 1], [0, 1, 2, 2]
+"""Where fx, fy, cx and cy stand in an intrinsic matrix."""
+
+
+@contextmanager
+def reading(file: object, what: str) -> Iterator[None]:
+    """Turns a library's failure to read `file` as `what` into a message."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise InputError(f"{file}: this file is missing. Copy or export the recording again.") from error
+    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        cause = " ".join(str(error).split(". ")[0].split())
+        raise InputError(f"{file}: cannot be read as {what} ({cause}). Copy or export it again.") from error
+
+
+def require_shape(file: object, name: str, array: np.ndarray, *shape: int | str) -> None:
+    """A letter in `shape` stands for any length but 0."""
+    fits = array.ndim == len(shape) and all(
+        have > 0 if isinstance(want, str) else have == want for have, want in zip(array.shape, shape, strict=True)
+    )
+    if not fits:
+        wanted = ", ".join(map(str, shape))
+        raise InputError(f"{file}: `{name}` has shape {array.shape}, but must have shape ({wanted}). Export it again.")
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"{file}: `{name}` holds {array.dtype}, but must hold numbers. Export it again.")
+
+
+def _require_each(file: object, good: np.ndarray, fault: str) -> None:
+    if not good.all():
+        raise InputError(f"{file}: frame {np.argmin(good)} has {fault}. Export the recording again.")
+
+
+def rigid_poses(file: object, matrices: Float[np.ndarray, "T 4 4"]) -> Float[np.ndarray, "T 4 4"]:
+    matrices = matrices.astype(np.float64)
+    _require_each(file, np.isfinite(matrices).all((1, 2)), "a pose that is not finite")
+    rotations = matrices[:, :3, :3]
+    orthogonal = np.abs(rotations @ rotations.transpose(0, 2, 1) - np.eye(3)).max((1, 2)) < 1e-2
+    affine = np.abs(matrices[:, 3] - [0, 0, 0, 1]).max(1) < 1e-4
+    _require_each(
+        file, orthogonal & affine & (np.linalg.det(rotations) > 0), "a pose that is not a rotation and a shift"
+    )
+    return matrices
+
+
+def quaternion_poses(
+    file: object, xyzw: Float[np.ndarray, "T 4"], translations: Float[np.ndarray, "T 3"]
+) -> Float[np.ndarray, "T 4 4"]:
+    _require_each(file, np.abs(np.linalg.norm(xyzw, axis=1) - 1) < 1e-2, "a quaternion whose length is not 1")
+    matrices = np.tile(np.eye(4), (len(xyzw), 1, 1))
+    matrices[:, :3, :3], matrices[:, :3, 3] = Rotation.from_quat(xyzw.astype(np.float64)).as_matrix(), translations
+    return rigid_poses(file, matrices)
+
+
+def cameras(
+    file: object,
+    camera_from_world: Float[np.ndarray, "T 4 4"],
+    lenses: Float[np.ndarray, "#T 4"],
+    width: int,
+    height: int,
+) -> list[Camera]:
+    """A lens is fx, fy, cx, cy."""
+    _require_each(
+        file, np.isfinite(lenses).all(1) & (lenses > 0).all(1), "a focal length or principal point that is not positive"
+    )
+    intrinsics = np.tile(np.eye(3), (len(camera_from_world), 1, 1))
+    intrinsics[:, LENS[0], LENS[1]] = lenses
+    pairs = zip(torch.from_numpy(camera_from_world), torch.from_numpy(intrinsics), strict=True)
+    return [Camera(pose, matrix, width, height) for pose, matrix in pairs]

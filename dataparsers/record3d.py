@@ -1,0 +1,81 @@
+"""Record3D: an `.r3d` archive, or the folder that it unpacks to."""
+
+import io
+import json
+import zipfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import liblzfse
+import numpy as np
+import torch
+from jaxtyping import Float, UInt8
+from PIL import Image
+
+from dataparsers.checks import LENS, cameras, quaternion_poses, reading, require_shape
+from splat4d.camera import flip_axes
+from splat4d.errors import InputError
+from splat4d.recording import Recording, View
+
+File = Path | zipfile.Path
+PORTRAIT_DEPTH_SHAPES = {256 * 192: (256, 192), 640 * 480: (640, 480)}  # LiDAR and FaceID
+
+
+def recognises(path: Path) -> bool:
+    return path.suffix.lower() == ".r3d" or (path / "rgbd").is_dir() or (path / "metadata").is_file()
+
+
+def read(path: Path) -> Recording:
+    with reading(path, "a Record3D archive"):
+        root: File = path if path.is_dir() else zipfile.Path(path)
+    file = root / "metadata"
+    with reading(file, "JSON"):
+        metadata = dict(json.loads(file.read_bytes()))
+    field = partial(_field, file, metadata)
+    poses, width, height = field("poses", "T", 7), int(field("w")), int(field("h"))
+    world_from_camera = flip_axes(torch.from_numpy(quaternion_poses(file, poses[:, :4], poses[:, 4:]))).numpy()
+    if metadata.get("perFrameIntrinsicCoeffs"):
+        lenses = field("perFrameIntrinsicCoeffs", len(poses), 4)
+    else:
+        lenses = field("K", 9).reshape(3, 3).T[LENS][None]
+    depth_shape = (int(field("dh")), int(field("dw"))) if "dw" in metadata else None
+
+    views = []
+    for frame, camera in enumerate(cameras(file, np.linalg.inv(world_from_camera), lenses, width, height)):
+        read_image = partial(_image, root / f"rgbd/{frame}.jpg", width, height)
+        read_depth = partial(_depth, root / f"rgbd/{frame}.depth", depth_shape, width > height)
+        views.append(View(frame, camera, read_image, read_depth))
+    return Recording(str(path), tuple(views), float(field("fps")) if "fps" in metadata else 30.0)
+
+
+def _field(file: File, metadata: dict[str, Any], key: str, *shape: int | str) -> np.ndarray:
+    if key not in metadata:
+        raise InputError(f"{file}: the key `{key}` is missing. Export the recording again from Record3D.")
+    with reading(file, f"numbers under `{key}`"):
+        value = np.array(metadata[key], np.float64)
+    require_shape(file, key, value, *shape)
+    if not shape and not 0 < value < np.inf:
+        raise InputError(f"{file}: `{key}` is {metadata[key]}, but must be a positive number. Export it again.")
+    return value
+
+
+def _image(file: File, width: int, height: int) -> UInt8[np.ndarray, "H W 3"]:
+    with reading(file, "a JPEG"):
+        image = Image.open(io.BytesIO(file.read_bytes()))
+        if abs(image.width * height - image.height * width) > max(width, height):
+            raise InputError(
+                f"{file}: it is {image.width}x{image.height}, but the metadata says {width}x{height}. Export the recording again."
+            )
+        return np.asarray(image.convert("RGB"))
+
+
+def _depth(file: File, shape: tuple[int, int] | None, landscape: bool) -> Float[np.ndarray, "h w"]:
+    with reading(file, "a depth map"):
+        try:
+            depth = np.frombuffer(liblzfse.decompress(file.read_bytes()), "<f4")
+        except liblzfse.error as error:
+            raise ValueError("it is not LZFSE data") from error
+        if shape is None and depth.size not in PORTRAIT_DEPTH_SHAPES:
+            raise ValueError(f"it has {depth.size} values, and the metadata has no `dw` and `dh`")
+        return depth.reshape(shape or PORTRAIT_DEPTH_SHAPES[depth.size][:: -1 if landscape else 1])

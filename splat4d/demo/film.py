@@ -1,0 +1,97 @@
+"""Cameras for the demo scene, and what they record."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Int
+
+from splat4d.camera import Camera
+from splat4d.demo.trace import Hits, cast, photograph
+from splat4d.demo.world import Solid, solids_at
+from splat4d.recording import Recording, Tracks, View
+
+FPS = 30.0
+UP = np.array([0.0, 0.0, 1.0])
+SUBJECT = np.array([-0.1, 0.0, 0.35])
+
+
+@dataclass(frozen=True)
+class Shoot:
+    """One length and size of the demo. Angles are in degrees."""
+
+    frames: int = 60
+    width: int = 320
+    height: int = 240
+
+    def solids(self, frame: float) -> list[Solid]:
+        return solids_at(frame / max(self.frames - 1, 1))
+
+    def camera(self, azimuth: float, elevation: float, distance: float = 3.0) -> Camera:
+        around, above = np.radians([azimuth, elevation])
+        forward = np.array([-np.sin(around) * np.cos(above), np.cos(around) * np.cos(above), -np.sin(above)])
+        right = np.array([np.cos(around), np.sin(around), 0])
+        pose = np.eye(4)
+        pose[:3, :3] = right, np.cross(forward, right), forward
+        pose[:3, 3] = -pose[:3, :3] @ (SUBJECT - distance * forward)
+        focal = 0.95 * self.width
+        intrinsics = np.array([[focal, 0, self.width / 2], [0, focal, self.height / 2], [0, 0, 1]])
+        return Camera(torch.from_numpy(pose), torch.from_numpy(intrinsics), self.width, self.height)
+
+    def path_camera(self, frame: float, aside: float = 0, above: float = 0) -> Camera:
+        """The moving camera, or one that has swung off its path, round the subject."""
+        time = frame / max(self.frames - 1, 1)
+        return self.camera(-20 + 40 * time + aside, 18 + 3 * np.sin(5 * time) + above, 3 - 0.2 * np.sin(3 * time))
+
+    def hits(self, camera: Camera, frame: float) -> Hits:
+        return cast(self.solids(frame), camera, camera.pixel_centres().numpy())
+
+    def parts(self, hits: Hits) -> Int[np.ndarray, "*N"]:
+        return np.array([solid.part for solid in self.solids(0)])[hits.solid]
+
+    def follow(self, hits: Hits, frame: float) -> Float[np.ndarray, "*N 3"]:
+        """Where those surface points are at any frame."""
+        poses = np.array([solid.world_from_solid for solid in self.solids(frame)])[hits.solid]
+        return np.einsum("...ij,...j->...i", poses[..., :3, :3], hits.point) + poses[..., :3, 3]
+
+    def sees(self, camera: Camera, frame: float, points: Float[np.ndarray, "*N 3"]) -> Bool[np.ndarray, "*N"]:
+        pixels, depths = (tensor.numpy() for tensor in camera.project(torch.from_numpy(points)))
+        inside = ((pixels >= 0) & (pixels <= (camera.width, camera.height))).all(-1)
+        return inside & (np.abs(cast(self.solids(frame), camera, pixels).depth - depths) < 1e-4)
+
+    def view(self, camera: Camera, frame: int) -> View:
+        read_image = partial(photograph, self.solids(frame), camera)
+        return View(frame, camera, read_image, lambda: self.hits(camera, frame).depth)
+
+    def tracks(self, spacing: int = 4, every: int = 10) -> Tracks:
+        """Of the moving points that the moving camera sees on a grid of pixels, in every so many frames."""
+        frames, seeds = range(self.frames), []
+        for frame in frames[::every]:
+            camera = self.path_camera(frame)
+            seeds.append(cast(self.solids(frame), camera, camera.pixel_centres().numpy()[::spacing, ::spacing]))
+        fields = ([getattr(hits, name)[self.parts(hits) > 0] for hits in seeds] for name in ("depth", "solid", "point"))
+        followed = Hits(*map(np.concatenate, fields))
+        positions = np.stack([self.follow(followed, frame) for frame in frames])
+        visible = np.stack([self.sees(self.path_camera(frame), frame, positions[frame]) for frame in frames])
+        return Tracks(torch.from_numpy(positions).float(), torch.from_numpy(visible))
+
+
+def film_video(shoot: Shoot = Shoot()) -> Recording:
+    """What a phone with a depth sensor would give: pictures, depth and poses, but no masks or tracks."""
+    views = (shoot.view(shoot.path_camera(frame), frame) for frame in range(shoot.frames))
+    return Recording("the demo scene", tuple(views), FPS, torch.from_numpy(UP))
+
+
+def film_rig(cameras: int, shoot: Shoot = Shoot()) -> list[Recording]:
+    """One recording for each camera of a ring, alternately low and high."""
+    ring = [shoot.camera(360 * index / cameras, 15 + 20 * (index % 2)) for index in range(cameras)]
+    return [
+        Recording(
+            f"demo camera {index}",
+            tuple(shoot.view(camera, frame) for frame in range(shoot.frames)),
+            FPS,
+            torch.from_numpy(UP),
+        )
+        for index, camera in enumerate(ring)
+    ]
