@@ -65,8 +65,8 @@ class Gaussians4D:
     def __len__(self) -> int:
         return self.table.shape[1]
 
-    def __getitem__(self, index: Tensor) -> "Gaussians4D":
-        return replace(self, table=self.table[:, index].contiguous(), parts=self.parts[index])
+    def __getitem__(self, index: Int[Tensor, "M"]) -> "Gaussians4D":
+        return replace(self, table=self.table.index_select(1, index), parts=self.parts[index])
 
     def to(self, device: torch.device | str) -> "Gaussians4D":
         return replace(self, table=self.table.to(device), parts=self.parts.to(device))

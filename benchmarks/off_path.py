@@ -1,0 +1,52 @@
+"""The demo scene from 15 degrees off the camera's path, on surfaces that the video saw at some time."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from splat4d.demo.film import Shoot, film_video
+from splat4d.recording import View
+from splat4d.render.picture import render
+from splat4d.scene.gaussians import Gaussians4D
+from splat4d.splits import Splits
+
+SWINGS = (15, 0), (0, 15), (-15, 0)
+"""Degrees aside and above."""
+
+
+@dataclass(frozen=True)
+class OffPathView:
+    view: View
+    image: np.ndarray
+    masks: dict[str, np.ndarray]
+
+
+def off_path_views(shoot: Shoot) -> list[OffPathView]:
+    views = []
+    for index, frame in enumerate(np.linspace(0, shoot.frames - 1, 14).round().astype(int)[1:-1].tolist()):
+        camera = shoot.path_camera(frame, *SWINGS[index % len(SWINGS)])
+        hits, view = shoot.hits(camera, frame), shoot.view(camera, frame)
+        seen = [shoot.sees(shoot.path_camera(other), other, shoot.follow(hits, other)) for other in range(shoot.frames)]
+        ever, moving = np.any(seen, 0), shoot.parts(hits) > 0
+        masks = {"all pixels": ever, "moving pixels": ever & moving, "moving, seen in that frame": seen[frame] & moving}
+        views.append(OffPathView(replace(view, read_depth=view.read_image), view.image() / 255, masks))
+    return views
+
+
+def score(
+    views: list[OffPathView], gaussians: Gaussians4D, splits: Splits
+) -> tuple[dict[str, float], list[np.ndarray]]:
+    """The mean PSNR under each mask, and each render above its error."""
+    placed = replace(film_video(), views=tuple(v.view for v in views)).moved(splits.model_from_source, splits.scale)
+    pictures = [render(gaussians, view.camera, view.frame).rgb.clamp(0, 1).cpu().numpy() for view in placed.views]
+    errors = [(picture - view.image) ** 2 for picture, view in zip(pictures, views, strict=True)]
+    scores = {
+        name: float(
+            np.mean([-10 * np.log10(error[view.masks[name]].mean()) for error, view in zip(errors, views, strict=True)])
+        )
+        for name in views[0].masks
+    }
+    shown = (
+        4 * np.sqrt(error) * view.masks["all pixels"][..., None] for error, view in zip(errors, views, strict=True)
+    )
+    return scores, [np.vstack(pair) for pair in zip(pictures, shown, strict=True)]

@@ -1,0 +1,24 @@
+"""The method's options. nerfstudio shows them as `--pipeline.model.*`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass
+class Minute4DSettings:
+    sh_degree: Literal[0, 1, 2, 3] = 0
+    """Degree of the spherical harmonics, with which colour changes by direction."""
+    time_order: int = 0
+    """Cosines with which colour changes over the clip."""
+    density: Literal["loss", "gradient"] = "loss"
+    """What chooses the Gaussians to split and to prune: their share of the error, or 3DGS's gradient rule."""
+    max_gaussians: int = 2_000_000
+    """The most Gaussians that a scene may have."""
+    ssim_weight: float = 0.2
+    """The share of SSIM in the colour loss. The rest is L1."""
+    depth_weight: float = 0.1
+    """Weight of the relative depth error. It keeps views away from the camera's path right."""
+    refine_poses: bool = True
+    """Align each camera to its picture during training."""
+    refine_exposure: bool = True
+    """Fit a gain for each frame and colour channel."""

@@ -1,0 +1,40 @@
+"""Between our cameras and nerfstudio's, which have OpenGL axes and a time from 0 to 1."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import torch
+from nerfstudio.cameras.cameras import Cameras
+
+from splat4d.camera import Camera, flip_axes
+
+if TYPE_CHECKING:
+    from splat4d.recording import View
+
+SOURCE_FRAME = "source_frame"
+"""The key in `Cameras.metadata` that marks one of the recording's own cameras."""
+
+
+def to_nerfstudio(views: Sequence["View"], span: tuple[int, int]) -> Cameras:
+    poses = torch.stack([view.camera.camera_from_world for view in views])
+    intrinsics = torch.stack([view.camera.intrinsics for view in views]).float()
+    frames = torch.tensor([[view.frame] for view in views])
+    return Cameras(
+        camera_to_worlds=flip_axes(torch.linalg.inv(poses))[:, :3].float(),
+        fx=intrinsics[:, 0, 0],
+        fy=intrinsics[:, 1, 1],
+        cx=intrinsics[:, 0, 2],
+        cy=intrinsics[:, 1, 2],
+        width=torch.tensor([view.camera.width for view in views]),
+        height=torch.tensor([view.camera.height for view in views]),
+        times=(frames - span[0]) / max(span[1] - span[0], 1),
+        metadata={SOURCE_FRAME: frames},
+    )
+
+
+def from_nerfstudio(camera: Cameras) -> Camera:
+    """Of a single camera."""
+    world_from_camera = torch.eye(4)
+    world_from_camera[:3] = flip_axes(camera.camera_to_worlds.reshape(3, 4))
+    intrinsics = camera.get_intrinsics_matrices().reshape(3, 3)
+    return Camera(torch.linalg.inv(world_from_camera), intrinsics, int(camera.width), int(camera.height))

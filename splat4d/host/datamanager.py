@@ -1,0 +1,85 @@
+"""Serves a recording's views to nerfstudio's viewer, renderer and evaluation. Training reads the recording itself."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from jaxtyping import UInt8
+from nerfstudio.data.datamanagers.base_datamanager import DataManager, VanillaDataManager
+from nerfstudio.data.datamanagers.full_images_datamanager import FullImageDatamanagerConfig
+from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
+from nerfstudio.data.datasets.base_dataset import InputDataset
+from nerfstudio.data.utils.dataloaders import FixedIndicesEvalDataloader, RandIndicesEvalDataloader
+from nerfstudio.utils.rich_utils import CONSOLE
+
+from splat4d.errors import InputError
+
+if TYPE_CHECKING:
+    from splat4d.recording import Recording
+    from splat4d.splits import Splits
+
+
+@dataclass
+class RecordingDataManagerConfig(FullImageDatamanagerConfig):
+    """Where the frames come from."""
+
+    _target: type = field(default_factory=lambda: RecordingDataManager)
+
+
+class RecordingDataset(InputDataset):
+    def __init__(self, outputs: DataparserOutputs, recording: "Recording") -> None:
+        # `ns-render dataset` strips what the names have in common, which for a lone view would be all of it.
+        names = outputs.image_filenames + [Path("unused")] * (len(recording.views) == 1)
+        super().__init__(replace(outputs, image_filenames=names))
+        self._views = recording.views
+
+    def __len__(self) -> int:
+        return len(self._views)
+
+    def get_numpy_image(self, image_idx: int) -> UInt8[np.ndarray, "H W 3"]:
+        return self._views[image_idx].image()
+
+
+class RecordingDataManager(VanillaDataManager):
+    """`ns-render spiral` insists on this base class, and `ns-render dataset` on that of the config."""
+
+    def __init__(
+        self,
+        config: RecordingDataManagerConfig,
+        device: torch.device | str = "cpu",
+        test_mode: str = "val",
+        **kwargs: Any,
+    ) -> None:
+        self.config, self.device, self.test_mode, self.world_size = config, device, test_mode, 1
+        config.dataparser.data = config.data or config.dataparser.data
+        self.dataparser = config.dataparser.setup()
+        if not hasattr(type(self.dataparser), "splits"):
+            raise InputError(f"{type(self.dataparser).__name__} gives no depth or frame times. Use video-data.")
+        if config.camera_res_scale_factor != 1:
+            raise InputError(
+                "--pipeline.datamanager.camera-res-scale-factor is not used. Give video-data --downscale-factor."
+            )
+        self.splits: Splits = self.dataparser.splits
+        self.includes_time = True
+        self.train_dataparser_outputs = self.dataparser.get_dataparser_outputs("train")
+        self.train_dataset = RecordingDataset(self.train_dataparser_outputs, self.splits.train)
+        self.eval_dataset = RecordingDataset(self.dataparser.get_dataparser_outputs("test"), self.splits.evaluation)
+        if test_mode != "inference" and not self.splits.held_out.views:
+            CONSOLE.print("No frames are held out, so evaluation uses the training views.", soft_wrap=True)
+        DataManager.__init__(self)
+
+    def setup_train(self) -> None:
+        """The method loads its own frames."""
+
+    def setup_eval(self) -> None:
+        self.eval_dataloader = RandIndicesEvalDataloader(self.eval_dataset, self.device)
+        self.fixed_indices_eval_dataloader = FixedIndicesEvalDataloader(self.eval_dataset, device=self.device)
+
+    def get_train_rays_per_batch(self) -> int:
+        width, height = self.splits.train.views[0].size
+        return width * height
+
+    def get_datapath(self) -> Path:
+        return self.config.dataparser.data or Path("demo")

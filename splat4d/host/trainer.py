@@ -1,0 +1,109 @@
+"""nerfstudio's trainer around a method's own step, with safe saves and true resuming."""
+
+import os
+import signal
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+import tyro
+from nerfstudio.engine.optimizers import Optimizers
+from nerfstudio.engine.trainer import Trainer, TrainerConfig
+from nerfstudio.utils.rich_utils import CONSOLE
+from torch import Tensor
+
+from splat4d.errors import InputError, one_line_errors
+
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
+
+
+@dataclass
+class SceneTrainerConfig(TrainerConfig):
+    _target: type = field(default_factory=lambda: SceneTrainer)
+    max_num_iterations: int | None = None
+    """Training steps in all. By default they follow from the number of frames."""
+    run_folder: tyro.conf.Suppress[Path | None] = None
+    """Where this file was loaded from, so that a moved or copied run opens its own checkpoint."""
+
+    @property
+    def recording_path(self) -> Path | None:
+        return self.pipeline.datamanager.data or self.pipeline.datamanager.dataparser.data
+
+    def set_experiment_name(self) -> None:
+        path = self.recording_path
+        self.experiment_name: str = self.experiment_name or (path.resolve().stem if path else "demo")
+
+    def get_base_dir(self) -> Path:
+        return self.run_folder or super().get_base_dir()
+
+    def print_to_terminal(self) -> None:
+        """Two hundred lines would bury what matters, and they are in config.yml."""
+
+    def save_config(self) -> None:
+        """The trainer does it, once the input has passed its checks."""
+
+
+class SceneTrainer(Trainer):
+    config: SceneTrainerConfig
+
+    def setup(self, test_mode: str = "val") -> None:
+        with one_line_errors():
+            super().setup(test_mode)
+
+    def setup_optimizers(self) -> Optimizers:
+        """Starts the method, which has its own optimiser."""
+        config, model = self.config, self.pipeline.model
+        if config.max_num_iterations is not None and config.max_num_iterations < 1:
+            raise InputError("--max-num-iterations must be at least 1.")
+        model.fit = model.start_fit(self.pipeline.datamanager.splits, config.max_num_iterations)
+        config.max_num_iterations = model.fit.steps
+        if config.recording_path:  # so that the run opens from any folder
+            config.pipeline.datamanager.data = config.recording_path.absolute()
+        TrainerConfig.save_config(config)
+        return Optimizers({}, {})
+
+    def train(self) -> None:
+        self.config.max_num_iterations = (
+            self.pipeline.model.fit.steps - self._start_step
+        )  # nerfstudio counts from there
+        self.step = self._start_step - 1
+        self._handlers = [signal.signal(number, self._stop) for number in STOP_SIGNALS]
+        with one_line_errors(), suppress(KeyboardInterrupt):
+            super().train()
+
+    def _stop(self, *_: Any) -> None:
+        self.stop_training = self.config.viewer.quit_on_train_completion = True
+
+    def train_iteration(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, float]]:
+        fit = self.pipeline.model.fit
+        terms = fit.step(step)
+        return sum(terms.values()), terms, {"gaussians": len(fit.scene.gaussians)}
+
+    def _after_train(self) -> None:
+        if self.pipeline.datamanager.splits.held_out.views and not self.stop_training:
+            with self.train_lock:
+                scores = self.pipeline.get_average_eval_image_metrics()
+            CONSOLE.print(f"Held-out frames: PSNR {scores['psnr']:.2f} dB, SSIM {scores['ssim']:.3f}")
+        super()._after_train()
+
+    def _train_complete_viewer(self) -> None:
+        for number, handler in zip(STOP_SIGNALS, self._handlers, strict=True):
+            signal.signal(number, handler)
+        super()._train_complete_viewer()
+
+    def save_checkpoint(self, step: int) -> None:
+        """Whole or not at all. The draft lies outside the folder, every name in which the loaders parse."""
+        table = self.pipeline.model.fit.scene.gaussians.table
+        if not table.numel() or not table.sum().isfinite():
+            raise InputError(
+                f"Training broke down by step {step}: no sound Gaussians are left. Check the poses and depth."
+            )
+        draft, checkpoint = self.base_dir / "checkpoint.partial", self.checkpoint_dir / f"step-{step:09d}.ckpt"
+        self.checkpoint_dir.mkdir(parents=True, exist_ok=True)
+        torch.save({"step": step, "pipeline": self.pipeline.state_dict(), "optimizers": {}, "scalers": {}}, draft)
+        os.replace(draft, checkpoint)
+        if self.config.save_only_latest_checkpoint:
+            for older in set(self.checkpoint_dir.glob("*.ckpt")) - {checkpoint}:
+                older.unlink()
