@@ -1,14 +1,20 @@
 """The demo scene from 15 degrees off the camera's path, on surfaces that the video saw at some time."""
 
+import argparse
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
+from benchmarks.common import train
+from minute4d_ns.settings import Minute4DSettings
 from splat4d.demo.film import Shoot, film_video
 from splat4d.recording import View
+from splat4d.render.device import usable_device
 from splat4d.render.picture import render
 from splat4d.scene.gaussians import Gaussians4D
-from splat4d.splits import Splits
+from splat4d.splits import Splits, split
 
 SWINGS = (15, 0), (0, 15), (-15, 0)
 """Degrees aside and above."""
@@ -29,7 +35,7 @@ def off_path_views(shoot: Shoot) -> list[OffPathView]:
         seen = [shoot.sees(shoot.path_camera(other), other, shoot.follow(hits, other)) for other in range(shoot.frames)]
         ever, moving = np.any(seen, 0), shoot.parts(hits) > 0
         masks = {"all pixels": ever, "moving pixels": ever & moving, "moving, seen in that frame": seen[frame] & moving}
-        views.append(OffPathView(replace(view, read_depth=view.read_image), view.image() / 255, masks))
+        views.append(OffPathView(view, view.image() / 255, masks))
     return views
 
 
@@ -50,3 +56,20 @@ def score(
         4 * np.sqrt(error) * view.masks["all pixels"][..., None] for error, view in zip(errors, views, strict=True)
     )
     return scores, [np.vstack(pair) for pair in zip(pictures, shown, strict=True)]
+
+
+def main() -> None:
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("--picture", type=Path, help="write the renders, above their errors, to this PNG")
+    picture, splits = options.parse_args().picture, split(film_video())
+    fit, seconds = train(splits, Minute4DSettings(), usable_device())
+    scores, pictures = score(off_path_views(Shoot()), fit.gaussians, splits)
+    print(f"{fit.steps} steps in {seconds:.0f} s, {len(fit.gaussians):,} Gaussians")
+    for name, value in scores.items():
+        print(f"{name}: {value:.2f} dB")
+    if picture:
+        Image.fromarray((255 * np.hstack(pictures).clip(0, 1)).astype(np.uint8)).save(picture)
+
+
+if __name__ == "__main__":
+    main()

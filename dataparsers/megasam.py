@@ -38,7 +38,7 @@ def _scene_folders(path: Path) -> list[Path]:
 
 
 def _read_npz(path: Path) -> Recording:
-    with reading(path, "an npz archive"), np.lib.npyio.NpzFile(path) as archive:
+    with reading(path, "an npz archive"), np.lib.npyio.NpzFile(path) as archive:  # type: ignore[arg-type]
         if missing := [key for key in NPZ_KEYS if key not in archive]:
             raise InputError(
                 f"{path}: the key `{missing[0]}` is missing. Give MegaSaM's *_sgd_cvd_hr.npz or *_droid.npz."

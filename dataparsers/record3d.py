@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import liblzfse
+import lzfse
 import numpy as np
 import torch
 from jaxtyping import Float, UInt8
@@ -65,7 +65,8 @@ def _image(file: File, width: int, height: int) -> UInt8[np.ndarray, "H W 3"]:
         image = Image.open(io.BytesIO(file.read_bytes()))
         if abs(image.width * height - image.height * width) > max(width, height):
             raise InputError(
-                f"{file}: it is {image.width}x{image.height}, but the metadata says {width}x{height}. Export the recording again."
+                f"{file}: it is {image.width}x{image.height}, but the metadata says {width}x{height}. "
+                "Export the recording again."
             )
         return np.asarray(image.convert("RGB"))
 
@@ -73,8 +74,8 @@ def _image(file: File, width: int, height: int) -> UInt8[np.ndarray, "H W 3"]:
 def _depth(file: File, shape: tuple[int, int] | None, landscape: bool) -> Float[np.ndarray, "h w"]:
     with reading(file, "a depth map"):
         try:
-            depth = np.frombuffer(liblzfse.decompress(file.read_bytes()), "<f4")
-        except liblzfse.error as error:
+            depth = np.frombuffer(lzfse.decompress(file.read_bytes()), "<f4")
+        except lzfse.error as error:
             raise ValueError("it is not LZFSE data") from error
         if shape is None and depth.size not in PORTRAIT_DEPTH_SHAPES:
             raise ValueError(f"it has {depth.size} values, and the metadata has no `dw` and `dh`")

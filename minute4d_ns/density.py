@@ -1,4 +1,4 @@
-"""Density strategies: which Gaussians to split and which to prune, from the tally of a pass over the frames."""
+"""Density control: which Gaussians to split and which to prune, from the tally of one round over the frames."""
 
 import math
 from dataclasses import dataclass
@@ -9,12 +9,17 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from splat4d.render.conventions import BLAME, PULL, VIEWS, WEIGHT
+from splat4d.render.conventions import BLAME, PULL, STAKE, VIEWS, WEIGHT
 from splat4d.scene.gaussians import Gaussians4D
 from splat4d.scene.order import order_keys
 
 ERROR_FLOOR = 0.1
 """Errors below this share of the picture's range are nobody's fault."""
+TIME_SPLITS, SHORTEST_SPLIT = 0.4, 1.5
+"""The share of splits that are in time, and the duration in frames below which none is."""
+TIGHTENING, MOST_TIGHTENING = 0.002, 0.2
+"""The fall in a static Gaussian's log scale for each step that drew it, and at most in a round. Overlap is what makes
+a step slow, and the loss grows back the Gaussians that it needs."""
 
 
 @dataclass(frozen=True)
@@ -22,30 +27,42 @@ class Verdict:
     keep: Bool[Tensor, "N"]
     urgency: Float[Tensor, "N"]
     """A Gaussian is split if this is above 1, the most urgent first."""
-
-
-class Strategy(Protocol):
     max_growth: float
     """The share of the Gaussians that may be split at once."""
 
-    def judge(self, gaussians: Gaussians4D, tally: Float[Tensor, "4 N"]) -> Verdict: ...
+
+class Strategy(Protocol):
+    def judge(self, gaussians: Gaussians4D, tally: Float[Tensor, "5 N"]) -> Verdict: ...
 
 
+@dataclass(frozen=True)
 class LossGuided:
-    max_growth = 0.1
+    """Splits the Gaussians under the most error, and prunes those that the loss does not depend on."""
 
-    def judge(self, gaussians: Gaussians4D, tally: Float[Tensor, "4 N"]) -> Verdict:
+    min_blame: float = 0.3
+    max_growth: float = 0.15
+    min_stake: float = 0.03
+    max_pruning: float = 0.2
+    """Neighbours can each be spare only because of the other, so few go at once."""
+
+    def judge(self, gaussians: Gaussians4D, tally: Float[Tensor, "5 N"]) -> Verdict:
+        # Both scores are weighed against cost, which grows with the pictures and the pixels that a Gaussian is in.
         views = tally[VIEWS].clamp(min=1)
-        return Verdict(tally[WEIGHT] / views > 0.3, tally[BLAME] / views**1.0 / 0.1)
+        blame, stake = tally[BLAME] / views.sqrt(), (tally[STAKE] / tally[WEIGHT].maximum(views)).sqrt()
+        bar = stake.kthvalue(math.ceil(self.max_pruning * len(stake))).values.clamp(max=self.min_stake)
+        return Verdict((stake >= bar) & (tally[VIEWS] > 0), blame / self.min_blame, self.max_growth)
 
 
+@dataclass(frozen=True)
 class GradientGuided:
-    """The rule of 3D Gaussian Splatting, with its thresholds."""
+    """The choices of 3D Gaussian Splatting, with its thresholds."""
 
-    max_growth = 1.0
+    min_pull: float = 2e-4
+    min_opacity: float = 0.005
 
-    def judge(self, gaussians: Gaussians4D, tally: Float[Tensor, "4 N"]) -> Verdict:
-        return Verdict(gaussians.opacity_logits[:, 0].sigmoid() > 0.005, tally[PULL] / tally[VIEWS].clamp(min=1) / 2e-4)
+    def judge(self, gaussians: Gaussians4D, tally: Float[Tensor, "5 N"]) -> Verdict:
+        pull = tally[PULL] / tally[VIEWS].clamp(min=1)
+        return Verdict(gaussians.opacity_logits[:, 0].sigmoid() > self.min_opacity, pull / self.min_pull, max_growth=1)
 
 
 STRATEGIES: dict[str, Strategy] = {"loss": LossGuided(), "gradient": GradientGuided()}
@@ -57,13 +74,13 @@ def notable(error: Float[Tensor, "H W"]) -> Float[Tensor, "H W"]:
 
 
 def control(
-    strategy: Strategy, gaussians: Gaussians4D, tally: Float[Tensor, "4 N"], budget: int
+    strategy: Strategy, gaussians: Gaussians4D, tally: Float[Tensor, "5 N"], budget: int, seed: int
 ) -> tuple[Gaussians4D, Int[Tensor, "M"]]:
     """The next generation, in coherent order, and the parent of each of its Gaussians."""
     verdict = strategy.judge(gaussians, tally)
     kept = verdict.keep.nonzero()[:, 0]
     urgency = verdict.urgency[kept]
-    room = min(budget - len(kept), math.ceil(strategy.max_growth * len(kept)), int((urgency > 1).sum()))
+    room = min(budget - len(kept), math.ceil(verdict.max_growth * len(kept)), int((urgency > 1).sum()))
     chosen = urgency.topk(max(room, 0), sorted=False).indices
     sides = torch.zeros_like(urgency).index_fill_(0, chosen, 1)
     parents, sides = torch.cat([kept, kept[chosen]]), torch.cat([sides, -sides[chosen]])
@@ -72,24 +89,24 @@ def control(
 
     children, split = gaussians[parents], sides.nonzero()[:, 0]
     halves = children[split]
-    luck = torch.rand(len(gaussians), device=parents.device)[parents[split], None]
-    in_time = (luck < torch.where(halves.parts[:, None] > 0, 0.0, 0.5)) & (halves.log_durations > math.log(1.5))
-    halve(halves, sides[split, None], in_time)
+    luck = torch.rand(len(gaussians), 1, generator=torch.Generator(sides.device).manual_seed(seed), device=sides.device)
+    in_time = (luck[parents[split]] < TIME_SPLITS) & (halves.log_durations > math.log(SHORTEST_SPLIT))
+    _halve(halves, sides[split, None], in_time)
     children.table[:, split] = halves.table
+    tightening = (TIGHTENING * tally[VIEWS, parents]).clamp(max=MOST_TIGHTENING) * (children.parts == 0)
+    children.log_scales.sub_(tightening[:, None])
     return children, parents
 
 
-def halve(parents: Gaussians4D, side: Float[Tensor, "N 1"], in_time: Bool[Tensor, "N 1"]) -> None:
+def _halve(parents: Gaussians4D, side: Float[Tensor, "N 1"], in_time: Bool[Tensor, "N 1"]) -> None:
     """Turns each into its half on that side (1 or -1): of its lifetime, or else of its longest axis."""
     longest = torch.nn.functional.one_hot(parents.log_scales.argmax(1), 3) * ~in_time
     rotations = roma.unitquat_to_rotmat(roma.quat_normalize(roma.quat_wxyz_to_xyzw(parents.quaternions)))
-    offset = 0.6
-    delay = offset * side * parents.log_durations.exp() * in_time
-    parents.means.add_(
-        (rotations * (offset * side * parents.log_scales.exp() * longest)[:, None]).sum(2) + parents.velocities * delay
-    )
+    # With these three numbers the halves together look much as the parent did.
+    offset, log_shrink, transparency_power = 0.6 * side, 0.4, 0.75
+    shift, delay = offset * parents.log_scales.exp() * longest, offset * parents.log_durations.exp() * in_time
+    parents.means.add_((rotations * shift[:, None]).sum(2) + parents.velocities * delay)
     parents.times.add_(delay)
-    parents.log_scales.sub_(0.4 * longest)
-    parents.log_durations.sub_(0.4 * in_time)
-    opacity = parents.opacity_logits.sigmoid()
-    parents.opacity_logits[:] = (1 - (1 - opacity) ** 0.75).logit(1e-4)
+    parents.log_scales.sub_(log_shrink * longest)
+    parents.log_durations.sub_(log_shrink * in_time)
+    parents.opacity_logits[:] = (1 - (-parents.opacity_logits).sigmoid() ** transparency_power).logit(1e-4)

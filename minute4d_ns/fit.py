@@ -23,7 +23,7 @@ from splat4d.scene.order import order_keys
 from splat4d.scene.scene import Scene
 from splat4d.splits import Splits
 
-STEPS_PER_FRAME, MIN_STEPS = 28, 2400
+STEPS_PER_FRAME, MIN_STEPS = 20, 1200
 MIN_ROUND = 100
 """A round visits every frame equally often, in at least this many steps. Density and cameras change between rounds."""
 GROW_UNTIL = 0.7
@@ -33,6 +33,7 @@ class Fit:
     def __init__(
         self, splits: Splits, settings: Minute4DSettings, device: torch.device, steps: int | None = None
     ) -> None:
+        settings.check()
         self.settings, self._splits = settings, splits
         harmonics, footage = (
             Harmonics(settings.sh_degree, settings.time_order, *splits.span),
@@ -60,7 +61,8 @@ class Fit:
         progress, (round_number, place) = step / self.steps, divmod(step, self._round)
         index = np.random.default_rng(round_number).permutation(self._round)[place] % len(self.footage)
         growing = progress < GROW_UNTIL
-        aligning = round_number > 0 and (round_number < 6 or round_number % 3 == 0) and progress < 0.95
+        # Cameras settle quickly, and the scene needs the last steps to settle on them.
+        aligning = round_number > 0 and (round_number < 6 or round_number % 3 == 0) and progress < 0.9
 
         target = self.footage.target(index)
         planes = self._rasterizer.forward(self.gaussians, self._aligner.cameras[index], self.footage.frames[index])
@@ -76,7 +78,9 @@ class Fit:
         if place == self._round - 1 and aligning:
             self._aligner.update()
         if place == self._round - 1 and growing:
-            grown, sources = density.control(self._strategy, self.gaussians, self._tally, self.settings.max_gaussians)
+            grown, sources = density.control(
+                self._strategy, self.gaussians, self._tally, self.settings.max_gaussians, step
+            )
             self._optimizer.regroup(grown.table, sources)
             self._adopt(grown)
         return dict(zip(("l1", "ssim", "depth"), loss.terms, strict=True))
@@ -101,7 +105,8 @@ class Fit:
             or scene.gaussians.harmonics != fresh.gaussians.harmonics
         ):
             raise InputError(
-                f"{self._splits.train.source}: the checkpoint has other frames or harmonics. Resume with the run's own options."
+                f"{self._splits.train.source}: the checkpoint has other frames or harmonics. "
+                "Resume with the run's own options."
             )
         self._adopt(scene.gaussians)
         self._aligner.adopt(scene.corrections)

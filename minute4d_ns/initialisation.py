@@ -5,25 +5,34 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import roma
 import torch
 from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from splat4d.fit.footage import Footage
 from splat4d.priors.motion import MotionSurvey
+from splat4d.priors.normals import grid_normals
 from splat4d.progress import map_in_threads
 from splat4d.recording import Recording, Tracks
 from splat4d.scene.gaussians import COLOUR, Gaussians4D
 from splat4d.scene.harmonics import DC, Harmonics
 
+Surfels = Float[Tensor, "N 10"]
+"""A point, its normal, its colour, and the size of a pixel there."""
+
 SPACING = 4
 """Pixels between samples."""
 VOXEL = 3.0
 """The least edge of a voxel, in pixels at its distance from the camera."""
-STATIC_FRAMES = 40
-DURATION = 1.2
-"""Of a moving Gaussian, in gaps between frames."""
+STATIC_FRAMES = 64
+"""The most frames that the static Gaussians are taken from."""
+DURATION = 2.0
+"""Of a moving Gaussian, in frames."""
+THICKNESS = 0.2
+"""Of a disc, over its radius."""
 
 
 @dataclass(frozen=True)
@@ -34,23 +43,21 @@ class Seeds:
 
 
 def initialise(recording: Recording, footage: Footage, harmonics: Harmonics, budget: int) -> Seeds:
-    survey, gap = MotionSurvey(footage), float(np.median(np.diff(footage.frames))) if len(footage) > 1 else 1.0
-    static_stride = -(-len(footage) // STATIC_FRAMES)
+    survey = MotionSurvey(footage)
+    static_frames = set(np.linspace(0, len(footage) - 1, STATIC_FRAMES).round().tolist())
 
     def seed_frame(index: int) -> tuple[Tensor, Tensor, Gaussians4D]:
         camera = footage.cameras[index]
         samples = survey.samples(index, _grid(camera.width, camera.height, index), recording.views[index].motion())
-        pixel_sizes = samples.depths / camera.intrinsics[0, 0]
-        near_motion = torch.from_numpy(cv2.dilate(samples.moving.numpy().astype(np.uint8), None) > 0)
-        static = ~near_motion & (samples.depths > 0) & (index % static_stride == 0)
-        moving = _blank(samples.points[samples.moving], samples.colours[samples.moving], harmonics, part=1)
-        moving.log_scales[:] = (0.5 * SPACING * pixel_sizes[samples.moving, None]).log()
-        moving.opacity_logits[:] = 0.0
-        moving.times[:], moving.log_durations[:] = footage.frames[index], math.log(DURATION * gap)
+        pixel_sizes = samples.depths[..., None] / camera.intrinsics[0, 0]
+        surfels = torch.cat([samples.points, grid_normals(samples.points), samples.colours, pixel_sizes], -1)
+        moving = _moving_gaussians(surfels[samples.moving], camera.position, harmonics)
         moving.velocities[:] = samples.velocities[samples.moving]
         if recording.tracks:
             _follow_tracks(moving, recording.tracks, footage.frames, index)
-        return ~near_motion, torch.cat([samples.points, samples.colours, pixel_sizes[..., None]], -1)[static], moving
+        _place_in_time(moving, footage.frames[index], samples.horizons[samples.moving, None])
+        still = torch.from_numpy(cv2.dilate(samples.moving.numpy().astype(np.uint8), np.ones((3, 3), np.uint8)) == 0)
+        return still, surfels[still & (samples.depths > 0) & (index in static_frames)], moving
 
     still, static, moving = zip(*map_in_threads(seed_frame, range(len(footage)), "Finding what moves"), strict=True)
     groups = [_static_gaussians(torch.cat(static), harmonics), *moving]
@@ -68,25 +75,54 @@ def _grid(width: int, height: int, index: int) -> Float[Tensor, "h w 2"]:
     return torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1)
 
 
-def _blank(points: Float[Tensor, "N 3"], colours: Float[Tensor, "N 3"], harmonics: Harmonics, part: int) -> Gaussians4D:
-    parts = torch.full((len(points),), part, dtype=torch.int32)
-    gaussians = Gaussians4D(torch.zeros(COLOUR + harmonics.size, len(points)), parts, harmonics)
-    gaussians.means[:], gaussians.quaternions[:, 0], gaussians.coefficients[:, :3] = points, 1, (colours - 0.5) / DC
+def _discs(surfels: Surfels, across: Float[Tensor, "N 3"], harmonics: Harmonics, part: int) -> Gaussians4D:
+    """Flat on the surface, with the first axis at right angles to `across`. The last column is their radius."""
+    points, normals, colours, radii = surfels.split([3, 3, 3, 1], 1)
+    # The nudges keep the axes defined where the normal is unknown, or parallel to `across`.
+    normals = normalize(normals + 1e-4, dim=1)
+    first = normalize(torch.linalg.cross(normals, across + across.new_tensor([1e-3, -2e-3, 0])), dim=1)
+    axes = torch.stack([first, torch.linalg.cross(normals, first), normals], 2)
+    discs = Gaussians4D(
+        torch.zeros(COLOUR + harmonics.size, len(points)),
+        torch.full((len(points),), part, dtype=torch.int32),
+        harmonics,
+    )
+    discs.means[:], discs.coefficients[:, :3] = points, (colours - 0.5) / DC
+    discs.quaternions[:] = roma.quat_xyzw_to_wxyz(roma.rotmat_to_unitquat(axes))
+    discs.log_scales[:] = (radii * radii.new_tensor([1, 1, THICKNESS])).log()
+    return discs
+
+
+def _moving_gaussians(surfels: Surfels, eye: Float[Tensor, "3"], harmonics: Harmonics) -> Gaussians4D:
+    rays = normalize(surfels[:, :3] - eye, dim=1)
+    gaussians = _discs(surfels, rays, harmonics, part=1)
+    gaussians.log_scales.add_(math.log(0.4 * SPACING))
+    gaussians.log_scales[:, 1] -= (
+        (rays * surfels[:, 3:6]).sum(1).abs().clamp(min=0.4).log()
+    )  # samples lie further apart on a slant
+    gaussians.opacity_logits[:] = 0.5
     return gaussians
 
 
-def _static_gaussians(samples: Float[Tensor, "M 7"], harmonics: Harmonics) -> Gaussians4D:
-    """A sample is a point, a colour, and the size of a pixel there. Voxels double in size with distance."""
-    levels = (VOXEL * samples[:, 6:]).log2().ceil()
-    samples = torch.cat([samples[:, :6], levels.exp2()], 1)
-    voxels = _number_rows(torch.cat([(samples[:, :3] / samples[:, 6:]).floor(), levels], 1).long())
+def _place_in_time(moving: Gaussians4D, frame: int, horizons: Float[Tensor, "N 1"]) -> None:
+    """Midway to the frame that their velocity leads to, so that they interpolate and do not extrapolate."""
+    moving.means.add_(moving.velocities * horizons / 2)
+    moving.times[:] = frame + horizons / 2
+    moving.log_durations[:] = (DURATION * horizons.abs().clamp(min=1).sqrt()).log()
+
+
+def _static_gaussians(surfels: Surfels, harmonics: Harmonics) -> Gaussians4D:
+    """The mean surfel of each voxel. Voxels double in size with distance."""
+    levels = (VOXEL * surfels[:, 9:]).log2().ceil()
+    surfels[:, 9:] = levels.exp2()
+    voxels = _number_rows(torch.cat([(surfels[:, :3] / surfels[:, 9:]).floor(), levels], 1).long())
     counts = voxels.bincount()[:, None]
-    centroids = samples.new_zeros(len(counts), 7).index_add_(0, voxels, samples) / counts
-    gaussians = _blank(centroids[:, :3], centroids[:, 3:6], harmonics, part=0)
-    gaussians.log_scales[:] = (0.5 * centroids[:, 6:]).log()
+    means = surfels.new_zeros(len(counts), 10).index_add_(0, voxels, surfels) / counts
+    gaussians = _discs(means, torch.tensor([[0.0, 0.0, 1.0]]), harmonics, part=0)
+    gaussians.log_scales.add_(math.log(0.5))
     gaussians.opacity_logits[:] = -0.4
     gaussians.times[:] = (harmonics.start + harmonics.stop) / 2
-    gaussians.log_durations[:] = math.log(3.0 * (harmonics.stop - harmonics.start + 1))
+    gaussians.log_durations[:] = math.log(harmonics.stop - harmonics.start + 1)
     return gaussians
 
 

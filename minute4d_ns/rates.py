@@ -14,21 +14,22 @@ PLAIN, PIXELS, PIXELS_PER_LIFETIME, LIFETIMES = range(4)
 def row_rates(harmonics: Harmonics, device: torch.device) -> tuple[Float[Tensor, "D"], Int[Tensor, "D"]]:
     """For each row of the table, a rate and its unit."""
     rows = [
-        *[(0.4, PIXELS)] * 3,
-        *[(0.06, PLAIN)] * 3,
-        *[(0.03, PLAIN)] * 4,
-        (0.15, PLAIN),
-        *[(0.5, PIXELS_PER_LIFETIME)] * 3,
-        (0.04, LIFETIMES),
-        (0.04, PLAIN),
-        *[(0.025 / DC, PLAIN)] * 3,
-        *[(0.008 / DC, PLAIN)] * (harmonics.size - 3),
+        *[(0.12, PIXELS)] * 3,  # mean
+        *[(0.11, PLAIN)] * 3,  # log scale
+        *[(0.015, PLAIN)] * 4,  # quaternion
+        (0.3, PLAIN),  # opacity logit
+        *[(0.15, PIXELS_PER_LIFETIME)] * 3,  # velocity
+        (0.08, LIFETIMES),  # time
+        (0.08, PLAIN),  # log duration
+        *[(0.03 / DC, PLAIN)] * 3,  # colour
+        *[(0.008 / DC, PLAIN)] * (harmonics.size - 3),  # higher harmonics
     ]
     rates, units = zip(*rows, strict=True)
     return torch.tensor(rates, device=device), torch.tensor(units, device=device)
 
 
 def units(gaussians: Gaussians4D, footage: Footage) -> Float[Tensor, "4 N"]:
+    """What each of the four units means for each Gaussian."""
     eyes = torch.stack([camera.position for camera in footage.cameras])
     nearest = torch.bucketize(gaussians.times[:, 0], torch.tensor(footage.frames[:-1], device=eyes.device))
     pixel = (gaussians.means - eyes[nearest]).norm(dim=1) / footage.cameras[0].intrinsics[0, 0]
@@ -38,4 +39,5 @@ def units(gaussians: Gaussians4D, footage: Footage) -> Float[Tensor, "4 N"]:
 
 
 def decay(progress: float) -> float:
-    return 0.1 ** (progress**2.0)
+    """Nearly flat while the Gaussians are still being split, then steep."""
+    return 0.15 ** (progress**4)

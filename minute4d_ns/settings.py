@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from splat4d.errors import InputError
+
 
 @dataclass
 class Minute4DSettings:
@@ -14,11 +16,22 @@ class Minute4DSettings:
     """What chooses the Gaussians to split and to prune: their share of the error, or 3DGS's gradient rule."""
     max_gaussians: int = 2_000_000
     """The most Gaussians that a scene may have."""
-    ssim_weight: float = 0.2
+    ssim_weight: float = 0.1
     """The share of SSIM in the colour loss. The rest is L1."""
-    depth_weight: float = 0.1
+    depth_weight: float = 0.4
     """Weight of the relative depth error. It keeps views away from the camera's path right."""
     refine_poses: bool = True
     """Align each camera to its picture during training."""
     refine_exposure: bool = True
     """Fit a gain for each frame and colour channel."""
+
+    def check(self) -> None:
+        limits = {
+            "time_order": (0, 16),
+            "max_gaussians": (1000, 2**31),
+            "ssim_weight": (0, 1),
+            "depth_weight": (0, 100),
+        }
+        for name, (low, high) in limits.items():
+            if not low <= getattr(self, name) <= high:
+                raise InputError(f"--pipeline.model.{name.replace('_', '-')} must lie between {low} and {high}.")

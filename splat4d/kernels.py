@@ -8,17 +8,17 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-import numba
+import numba.extending
 import numpy as np
 import torch
 from numba import get_num_threads as threads
 from numba import prange
-from numba.extending import intrinsic
 
 # Helpers allocate nothing, so they skip reference counting, whose atomics would have threads fight over a cache line.
 helper: Any = numba.njit(
     forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
 )
+intrinsic: Any = numba.extending.intrinsic
 
 # Numba's cache notices a change in a kernel's own file alone. These are the others that get compiled in.
 _INCLUDED = (
@@ -37,7 +37,7 @@ _worker: Any = None
 
 
 @intrinsic
-def _claim(_, counter, thread):
+def _claim(_: Any, counter: Any, thread: Any) -> Any:
     """The next job number. Without `thread`, Numba would hoist the call out of the parallel loop."""
 
     def codegen(context: Any, builder: Any, signature: Any, values: list[Any]) -> Any:

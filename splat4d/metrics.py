@@ -1,12 +1,21 @@
 """Scores of a picture against the truth. Both are [H, W, 3], from 0 to 1."""
 
 import sys
+from collections.abc import Iterable
 from functools import cache
+from statistics import fmean
+from typing import TYPE_CHECKING
 
 import pytorch_msssim
 import torch
 from jaxtyping import Float
 from torch import Tensor
+
+from splat4d.render.picture import render
+from splat4d.scene.scene import Scene
+
+if TYPE_CHECKING:
+    from splat4d.recording import View
 
 Image = Float[Tensor, "H W 3"]
 LPIPS_MIN_SIDE = 32
@@ -39,3 +48,14 @@ def _lpips_network(device: torch.device) -> torch.nn.Module | None:
     except OSError as error:
         print(f"LPIPS is left out: AlexNet's weights could not be downloaded ({error}).", file=sys.stderr)
         return None
+
+
+def mean_psnr(scene: Scene, views: Iterable["View"]) -> float:
+    """Over views of the scene's own recording."""
+
+    def score(view: "View") -> float:
+        camera, gain = scene.corrections.apply(view.camera.to(scene.gaussians.table.device), view.frame)
+        rgb = render(scene.gaussians, camera, view.frame).rgb * gain
+        return psnr(rgb.clamp(0, 1).cpu(), torch.from_numpy(view.image()) / 255)
+
+    return fmean(map(score, views))

@@ -1,4 +1,4 @@
-"""The world frame that training uses, whatever the recording's own: +z up, the subject at the origin, median depth 1."""
+"""The frame that training uses, whatever the recording's own: +z up, the subject at the origin, median depth 1."""
 
 import numpy as np
 import roma
@@ -31,6 +31,7 @@ def _median_depth(recording: Recording) -> float:
     found = medians(recording.views[:: -(-len(recording.views) // SAMPLED_VIEWS)]) or medians(recording.views)
     if not found:
         raise InputError(
-            f"{recording.source}: no usable depth: it is zero, negative or NaN nearly everywhere. Export it again with depth."
+            f"{recording.source}: no usable depth: it is zero, negative or NaN nearly everywhere. "
+            "Export it again with depth."
         )
     return float(np.median(found))

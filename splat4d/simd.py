@@ -13,13 +13,15 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
 
-from splat4d.kernels import helper
+from splat4d.kernels import helper, intrinsic
 
 Lanes = Any
 Mask = Any
 Vector = tuple[Lanes, Lanes, Lanes]
+Lowering = tuple[Any, Callable[..., Any]]
+"""What an intrinsic gives for the types of its arguments: a signature, and a function that emits the code."""
 
 WIDTH = 16
 LOG2E = 1.4426950408889634
@@ -92,33 +94,33 @@ _define(operator.and_, _MASK, _MASK, lambda builder, a, b: builder.and_(a, b))
 
 
 @intrinsic
-def broadcast(_, x):
+def broadcast(_: Any, x: types.Type) -> Lowering:
     return _LANES(x), _lanewise(lambda builder, x: x)
 
 
 @intrinsic
-def where(_, mask, yes, no):
+def where(_: Any, mask: types.Type, yes: types.Type, no: types.Type) -> Lowering:
     return _LANES(mask, yes, no), _lanewise(ir.IRBuilder.select)
 
 
 @intrinsic
-def sqrt(_, x):
+def sqrt(_: Any, x: types.Type) -> Lowering:
     return _LANES(x), _lanewise(lambda builder, x: _call(builder, "llvm.sqrt.v16f32", _FLOATS, x))
 
 
 @intrinsic
-def floor(_, x):
+def floor(_: Any, x: types.Type) -> Lowering:
     return _LANES(x), _lanewise(lambda builder, x: _call(builder, "llvm.floor.v16f32", _FLOATS, x))
 
 
 @intrinsic
-def bits(_, mask):
+def bits(_: Any, mask: types.Type) -> Lowering:
     """The mask as an integer, lane 0 lowest."""
     return types.int64(mask), _lanewise(lambda builder, m: builder.zext(builder.bitcast(m, ir.IntType(WIDTH)), _I64))
 
 
 @intrinsic
-def _add_to_exponent(_, x, low_bits):
+def _add_to_exponent(_: Any, x: types.Type, low_bits: types.Type) -> Lowering:
     def build(builder: ir.IRBuilder, x: ir.Value, low_bits: ir.Value) -> ir.Value:
         shifted = builder.shl(builder.bitcast(low_bits, _INTS), _INTS([23] * WIDTH))
         return builder.bitcast(builder.add(builder.bitcast(x, _INTS), shifted), _FLOATS)
@@ -127,7 +129,7 @@ def _add_to_exponent(_, x, low_bits):
 
 
 @intrinsic
-def _bit_pattern(_, x):
+def _bit_pattern(_: Any, x: types.Type) -> Lowering:
     return _LANES(x), _lanewise(lambda builder, x: builder.sitofp(builder.bitcast(x, _INTS), _FLOATS))
 
 
@@ -142,13 +144,13 @@ def _fold(builder: ir.IRBuilder, vectors: list[ir.Value]) -> ir.Value:
 
 
 @intrinsic
-def totals(_, vectors):
+def totals(_: Any, vectors: types.Type) -> Lowering:
     """Lane k is the sum of the lanes of `vectors[k]`: three instructions a vector, where a lone sum takes eight."""
     return _LANES(vectors), lambda _, builder, __, values: _fold(builder, cgutils.unpack_tuple(builder, values[0]))
 
 
 @intrinsic
-def total(_, x):
+def total(_: Any, x: types.Type) -> Lowering:
     return types.float32(x), _lanewise(lambda builder, x: builder.extract_element(_fold(builder, [x]), _I32(0)))
 
 
@@ -170,7 +172,7 @@ def _masked_store(builder: ir.IRBuilder, address: ir.Value, value: ir.Value, mas
 
 
 @intrinsic
-def load_if(_, array, at, mask):
+def load_if(_: Any, array: types.Type, at: types.Type, mask: types.Type) -> Lowering:
     """Zero outside the mask, where memory is not touched. Unsigned integers are converted."""
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, values: list[ir.Value]) -> ir.Value:
@@ -182,7 +184,7 @@ def load_if(_, array, at, mask):
 
 
 @intrinsic
-def store_if(_, array, at, mask, value):
+def store_if(_: Any, array: types.Type, at: types.Type, mask: types.Type, value: types.Type) -> Lowering:
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, values: list[ir.Value]) -> None:
         _masked_store(builder, _address(context, builder, signature, values), values[3], values[2])
 
@@ -190,7 +192,7 @@ def store_if(_, array, at, mask, value):
 
 
 @intrinsic
-def _every_lane(_):
+def _every_lane(_: Any) -> Lowering:
     return _MASK(), lambda *_: _BITS([1] * WIDTH)
 
 
@@ -214,7 +216,7 @@ def _quad_rows(context: Any, builder: ir.IRBuilder, signature: Any, values: list
 
 
 @intrinsic
-def load_quad(_, array, at, stride, mask):
+def load_quad(_: Any, array: types.Type, at: types.Type, stride: types.Type, mask: types.Type) -> Lowering:
     """A 4x4 block of a picture whose rows are `stride` apart."""
 
     def codegen(context: Any, builder: ir.IRBuilder, *call: Any) -> ir.Value:
@@ -225,7 +227,9 @@ def load_quad(_, array, at, stride, mask):
 
 
 @intrinsic
-def store_quad(_, array, at, stride, mask, value):
+def store_quad(
+    _: Any, array: types.Type, at: types.Type, stride: types.Type, mask: types.Type, value: types.Type
+) -> Lowering:
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, values: list[ir.Value]) -> None:
         for lanes, address, row_mask in _quad_rows(context, builder, signature, values):
             _masked_store(builder, address, _shuffle(builder, values[4], values[4], lanes), row_mask)
@@ -234,7 +238,7 @@ def store_quad(_, array, at, stride, mask, value):
 
 
 @intrinsic
-def transpose(_, array, at):
+def transpose(_: Any, array: types.Type, at: types.Type) -> Lowering:
     """Transpose the 16x16 floats that start at `at`, in place."""
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, values: list[ir.Value]) -> None:
@@ -251,7 +255,7 @@ def transpose(_, array, at):
 
 
 @intrinsic
-def prefetch(_, array, at):
+def prefetch(_: Any, array: types.Type, at: types.Type) -> Lowering:
     def codegen(context: Any, builder: ir.IRBuilder, *call: Any) -> None:
         address = builder.bitcast(_address(context, builder, *call), cgutils.voidptr_t)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
@@ -260,7 +264,7 @@ def prefetch(_, array, at):
 
 
 @intrinsic
-def lowest_bit(_, x):
+def lowest_bit(_: Any, x: types.Type) -> Lowering:
     return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], _I1(1))
 
 

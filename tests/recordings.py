@@ -2,7 +2,7 @@
 
 import json
 
-import liblzfse
+import lzfse
 import numpy as np
 from PIL import Image
 from scipy.spatial.transform import Rotation
@@ -24,7 +24,7 @@ def write_record3d(folder, shoot=SHOOT):
     (folder / "rgbd").mkdir(parents=True)
     for frame, (image, depth) in enumerate(zip(images, depths, strict=True)):
         Image.fromarray(image).save(folder / f"rgbd/{frame}.jpg", quality=98, subsampling=0)
-        (folder / f"rgbd/{frame}.depth").write_bytes(liblzfse.compress(depth.tobytes()))
+        (folder / f"rgbd/{frame}.depth").write_bytes(lzfse.compress(depth.tobytes()))
     opengl = np.linalg.inv(poses) @ np.diag([1, -1, -1, 1])
     rows = np.hstack([Rotation.from_matrix(opengl[:, :3, :3]).as_quat(), opengl[:, :3, 3]])
     sizes = {"w": shoot.width, "h": shoot.height, "dw": shoot.width, "dh": shoot.height}

@@ -1,5 +1,10 @@
 """Each Numba kernel against its torch form."""
 
+import os
+import subprocess
+import sys
+
+import llvmlite.binding
 import numba
 import pytest
 import pytorch_msssim
@@ -123,3 +128,12 @@ def test_each_gaussian_follows_adam_over_the_steps_in_which_it_is_visible(step, 
             oracle.step()
     assert table.isfinite().all()
     torch.testing.assert_close(table[:, column], torch.stack(alone), atol=1e-3, rtol=0)
+
+
+@pytest.mark.skipif(not llvmlite.binding.get_host_cpu_features().get("avx2"), reason="needs an x86 CPU with AVX2")
+@pytest.mark.parametrize("cpu", ["haswell", "x86-64"])
+def test_the_kernels_are_right_without_avx512(cpu):
+    command = [sys.executable, "-m", "pytest", "-q", "-x", __file__, "-k", "not avx512"]
+    older = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": ""}
+    result = subprocess.run(command, env=older, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout

@@ -1,19 +1,20 @@
 import json
 import shutil
 
-import liblzfse
+import lzfse
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from recordings import SHOOT, write_megasam_folder, write_megasam_npz, write_record3d
 
 from dataparsers.formats import read_video
 from splat4d.demo.film import Shoot, film_video
 from splat4d.errors import InputError
 from splat4d.fit.footage import load_footage
 from splat4d.splits import split
+
+from recordings import SHOOT, write_megasam_folder, write_megasam_npz, write_record3d
 
 
 def write_r3d(folder):
@@ -56,7 +57,7 @@ def test_record3d_without_a_depth_size_has_lidars_and_nan_is_a_hole(tmp_path):
     edit_metadata(folder, dw=None, dh=None)
     depth = np.tile(np.linspace(1, 2, 256, dtype="f"), (192, 1))
     depth[:20, :20] = np.nan
-    (folder / "rgbd/0.depth").write_bytes(liblzfse.compress(depth.tobytes()))
+    (folder / "rgbd/0.depth").write_bytes(lzfse.compress(depth.tobytes()))
     read = read_video(folder).views[0].depth()
     assert not read[:7, :7].any() and read[read > 0].min() >= 1
     np.testing.assert_allclose(read[-1], np.linspace(1, 2, 96), atol=0.01)

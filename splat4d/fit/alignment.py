@@ -16,6 +16,9 @@ from splat4d.scene.corrections import Corrections, twist_matrices
 
 CELL = 3
 """Pictures are compared as means of this many pixels a side."""
+OUTLIER = 0.05
+"""The difference in shade at which a cell counts half."""
+DAMPING, STRIDE = 1e-3, 0.8
 
 
 class Aligner:
@@ -40,7 +43,7 @@ class Aligner:
         rgb, depth, accumulation = pooled[:3] * self.gains[index, :, None, None], *pooled[3:, 1:-1, 1:-1]
         shade, residual = rgb.mean(0), (photograph - rgb[:, 1:-1, 1:-1]).mean(0)
         still = interpolate(self._still[index, None, None].float(), depth.shape)[0, 0]
-        weight = still * (accumulation > 0.9) / (1 + (residual / 0.05) ** 2)
+        weight = still * (accumulation > 0.9) / (1 + (residual / OUTLIER) ** 2)
         self._brightness[index] = (torch.stack([photograph, rgb[:, 1:-1, 1:-1]]) * weight).sum((2, 3))
 
         intrinsics = self._recorded[index].intrinsics
@@ -58,9 +61,11 @@ class Aligner:
         twists, log_gains = self.corrections.twists, self.corrections.log_gains
         if self._refine_poses:
             hessian, gradient = self._normal_equations[:, :6, :6], self._normal_equations[:, :6, 6]
-            damping = 1e-3 * hessian.diagonal(dim1=1, dim2=2).mean() + 1e-9
-            twists += 0.8 * torch.linalg.solve_ex(hessian + damping * torch.eye(6, device=twists.device), gradient)[0]
-            twists -= twists.mean(0) * 1.0  # or cameras and scene could drift off together
+            damping = DAMPING * hessian.diagonal(dim1=1, dim2=2).mean() + 1e-9
+            twists += (
+                STRIDE * torch.linalg.solve_ex(hessian + damping * torch.eye(6, device=twists.device), gradient)[0]
+            )
+            twists -= twists.mean(0)  # or cameras and scene could drift off together
         if self._refine_exposure:
             log_gains += self._brightness[:, 0].log1p() - self._brightness[:, 1].log1p()
             log_gains -= log_gains.mean(0)  # so that a new view needs no gain

@@ -54,7 +54,7 @@ class PictureLoss:
         _, height, width = planes.shape
         array, bands = self._workspace.array, max(min(threads(), height // 32), 1)
         grads, error = array("grads", PLANES, height, width), array("error", height, width)
-        weights = np.array(self.weights, np.float32) / np.float32([3, 3, 1]) / np.float32(height * width)
+        weights = (np.divide(self.weights, [3, 3, 1]) / (height * width)).astype(np.float32)
         pictures = planes.numpy(), target.image.numpy(), target.depth.numpy().view(np.uint16), gain.numpy()
         sums = np.zeros((4 * bands, 3), np.float32)
         scratch = self._workspace.per_thread("scratch", loss_kernel.scratch_size(width))

@@ -24,6 +24,7 @@ from splat4d.simd import (
 RADIUS, TAPS = 5, 11
 WINDOW = np.exp(-0.5 * (np.arange(-RADIUS, RADIUS + 1, dtype=np.float32) / 1.5) ** 2)
 WINDOW /= WINDOW.sum()
+TWO_WINDOWS = np.tile(WINDOW, 2)
 C1, C2 = 0.01**2, 0.03**2
 # Lines of scratch memory: the row about to be blurred, then a ring for each of four moments and three derivatives.
 MOMENTS, DERIVATIVES, LINES = 4, 4 + 4 * TAPS, 4 + 7 * TAPS
@@ -51,9 +52,6 @@ def _ring_weights(row: int) -> tuple[float, ...]:
     k = RADIUS + TAPS - (row + TAPS) % TAPS
     w = TWO_WINDOWS[k % TAPS :]
     return w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10]
-
-
-TWO_WINDOWS = np.tile(WINDOW, 2)
 
 
 @helper
@@ -183,7 +181,7 @@ def picture_loss(
     sums: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """A job is a band of rows in one channel, depth being the fourth. It leaves its three unweighted terms in `sums`."""
+    """A job is a band of rows in one channel, depth being the fourth. Its unweighted terms go in `sums`."""
     bands, height = len(sums) // 4, len(depth)
     channel, top, bottom = job // bands, job % bands * height // bands, (job % bands + 1) * height // bands
     if channel == DEPTH:

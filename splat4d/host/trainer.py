@@ -2,6 +2,8 @@
 
 import os
 import signal
+import sys
+import webbrowser
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -62,6 +64,8 @@ class SceneTrainer(Trainer):
         if config.recording_path:  # so that the run opens from any folder
             config.pipeline.datamanager.data = config.recording_path.absolute()
         TrainerConfig.save_config(config)
+        where = "the GPU" if model.device.type == "cuda" else "the CPU. The first run spends some seconds compiling"
+        CONSOLE.print(f"Training for {model.fit.steps:,} steps on {where}.")
         return Optimizers({}, {})
 
     def train(self) -> None:
@@ -70,8 +74,15 @@ class SceneTrainer(Trainer):
         )  # nerfstudio counts from there
         self.step = self._start_step - 1
         self._handlers = [signal.signal(number, self._stop) for number in STOP_SIGNALS]
+        self._show_demo()
         with one_line_errors(), suppress(KeyboardInterrupt):
             super().train()
+
+    def _show_demo(self) -> None:
+        """In a browser, for someone at a desktop. Without one, Python would start a text browser in this terminal."""
+        at_desktop = sys.stdout.isatty() and (sys.platform != "linux" or "DISPLAY" in os.environ)
+        if at_desktop and self.config.is_viewer_enabled() and not self.config.recording_path:
+            webbrowser.open(f"http://127.0.0.1:{self.viewer_state.viser_server.get_port()}")
 
     def _stop(self, *_: Any) -> None:
         self.stop_training = self.config.viewer.quit_on_train_completion = True
@@ -79,7 +90,7 @@ class SceneTrainer(Trainer):
     def train_iteration(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, float]]:
         fit = self.pipeline.model.fit
         terms = fit.step(step)
-        return sum(terms.values()), terms, {"gaussians": len(fit.scene.gaussians)}
+        return torch.stack(list(terms.values())).sum(), terms, {"gaussians": len(fit.scene.gaussians)}
 
     def _after_train(self) -> None:
         if self.pipeline.datamanager.splits.held_out.views and not self.stop_training:

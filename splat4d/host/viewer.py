@@ -11,7 +11,7 @@ from nerfstudio.viewer.viewer_elements import ViewerControl
 
 from splat4d.camera import Camera
 
-DEFAULTS = {"websocket_host": "127.0.0.1", "max_num_display_images": 24}
+DEFAULTS: dict[str, Any] = {"websocket_host": "127.0.0.1", "max_num_display_images": 24}
 """The viewer has no login, so it stays on this machine. A video's cameras are too close together to draw them all."""
 TICK = 1 / 20
 

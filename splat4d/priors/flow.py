@@ -17,7 +17,7 @@ def grey(image: UInt8[Tensor, "3 H W"]) -> UInt8[np.ndarray, "H W"]:
 def optical_flow(source: UInt8[np.ndarray, "H W"], target: UInt8[np.ndarray, "H W"]) -> Float[np.ndarray, "H W 2"]:
     matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     matcher.setFinestScale(int(np.log2(max(2 * max(source.shape) / FLOW_SIDE, 1)) + 0.5))
-    matcher.setPatchStride(4)
+    matcher.setPatchStride(3)
     return matcher.calc(source, target, None)
 
 

@@ -1,5 +1,6 @@
 """What both rasterisers agree on. The numbers are gsplat's."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,6 +16,7 @@ BLUR = 0.3
 VIEW_MARGIN = 0.15
 """Past this share of the picture outside it, perspective stretches a Gaussian no further."""
 MIN_ALPHA, MAX_ALPHA = 1 / 255, 0.999
+LOG2_MIN_ALPHA = math.log2(MIN_ALPHA)
 MIN_LIGHT = 1e-4
 """A pixel closes before the Gaussian that would leave it this little transmittance."""
 
@@ -30,7 +32,9 @@ BLAME = 2
 """Its blending weight times the error, summed over pixels. The weight includes its fading in time."""
 PULL = 3
 """The length of the gradient on its position in the picture, in half-pictures."""
-TALLIES = 4
+STAKE = 4
+"""The square of the gradient on its log opacity, per pixel of the picture: how much the loss depends on it."""
+TALLIES = 5
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class Rasterizer(Protocol):
     def forward(self, gaussians: Gaussians4D, camera: Camera, frame: float) -> Float[Tensor, "5 H W"]: ...
 
     def backward(
-        self, plane_grads: Float[Tensor, "5 H W"], error: Float[Tensor, "H W"], tally: Float[Tensor, "4 N"]
+        self, plane_grads: Float[Tensor, "5 H W"], error: Float[Tensor, "H W"], tally: Float[Tensor, "5 N"]
     ) -> Gradients:
         """Of the last `forward`."""
         ...

@@ -16,6 +16,7 @@ class GsplatRasterizer:
     def forward(self, gaussians: Gaussians4D, camera: Camera, frame: float) -> Float[Tensor, "5 H W"]:
         self._table = gaussians.table.detach().requires_grad_()
         moment = Gaussians4D(self._table, gaussians.parts, gaussians.harmonics).at(frame)
+        self._opacities = moment.opacities
         size = camera.width, camera.height
         radii, self._centres, depths, conics, _ = gsplat.fully_fused_projection(
             moment.means,
@@ -44,14 +45,15 @@ class GsplatRasterizer:
         return self._blended[:5].detach()
 
     def backward(
-        self, plane_grads: Float[Tensor, "5 H W"], error: Float[Tensor, "H W"], tally: Float[Tensor, "4 N"]
+        self, plane_grads: Float[Tensor, "5 H W"], error: Float[Tensor, "H W"], tally: Float[Tensor, "5 N"]
     ) -> Gradients:
         cotangent = torch.cat([plane_grads, torch.ones_like(error)[None], error[None]])
-        inputs = self._table, self._probes, self._centres
-        d_table, d_probes, d_centres = torch.autograd.grad(self._blended, inputs, cotangent)
+        inputs = self._table, self._probes, self._centres, self._opacities
+        d_table, d_probes, d_centres, d_opacities = torch.autograd.grad(self._blended, inputs, cotangent)
         weight, blame = d_probes.T
         height, width = error.shape
         pull = torch.hypot(d_centres[0, :, 0] * (width / 2), d_centres[0, :, 1] * (height / 2))
         visible = weight > 0
-        tally += torch.stack([visible.float(), weight, blame, pull])
+        stake = d_opacities * self._opacities.detach() * (width * height)
+        tally += torch.stack([visible.float(), weight, blame, pull, stake**2])
         return Gradients(d_table, visible)

@@ -17,5 +17,5 @@ def order_keys(gaussians: Gaussians4D) -> Int[Tensor, "N"]:
     key = (octave.long() + 2) << 32 | slot
     cells = ((gaussians.means.T.atan() / torch.pi + 0.5) * (2**BITS - 1)).long()  # finest near the subject
     values = torch.arange(2**BITS, device=cells.device)
-    spread = sum((values >> bit & 1) << 3 * bit for bit in range(BITS))
+    spread = torch.stack([(values >> bit & 1) << 3 * bit for bit in range(BITS)]).sum(0)
     return key << 3 * BITS | spread[cells[0]] << 2 | spread[cells[1]] << 1 | spread[cells[2]]

@@ -7,7 +7,7 @@ behind a splat is the final colour less what has been blended so far.
 import numpy as np
 
 from splat4d.kernels import helper, kernel
-from splat4d.render.conventions import ACCUMULATION, MAX_ALPHA, MIN_ALPHA, MIN_LIGHT
+from splat4d.render.conventions import ACCUMULATION, LOG2_MIN_ALPHA, MAX_ALPHA, MIN_LIGHT
 from splat4d.render.cpu.splats import (
     BLUE,
     GREEN,
@@ -47,9 +47,8 @@ from splat4d.simd import (
 )
 
 QUADS = TILE_QUADS**2
-LOG2_MIN_ALPHA = float(np.log2(MIN_ALPHA))
 LANE_X, LANE_Y = LANE % QUAD + 0.5, LANE // QUAD + 0.5
-# A quad's state: its light and pixel centres, four blended channels or their gradients, and two vectors for the backward pass.
+# A quad's state: its light and pixel centres, four channels or their gradients, and two more for the backward pass.
 LIGHT, PIXEL_X, PIXEL_Y, CHANNELS, BEHIND, ERROR, STRIDE = (WIDTH * slot for slot in (0, 1, 2, 3, 7, 8, 9))
 STATE = QUADS * STRIDE
 LOOK_AHEAD = 8
@@ -86,7 +85,7 @@ def _covered_quads(splats: np.ndarray, index: int, x: int, y: int) -> int:
 def _open_quads(state: np.ndarray) -> int:
     quads = 0
     for quad in range(QUADS):
-        quads |= np.int64(bits(load(state, quad * STRIDE + LIGHT) > 0) != 0) << quad
+        quads |= min(bits(load(state, quad * STRIDE + LIGHT) > 0), 1) << quad
     return quads
 
 

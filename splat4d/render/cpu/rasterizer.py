@@ -8,7 +8,10 @@ from torch import Tensor
 from splat4d.camera import Camera
 from splat4d.kernels import Workspace
 from splat4d.render.conventions import PLANES, Gradients
-from splat4d.render.cpu import blend, project, tiles
+from splat4d.render.cpu import blend, tiles
+from splat4d.render.cpu.footprint import Shot
+from splat4d.render.cpu.project import project
+from splat4d.render.cpu.project_backward import project_backward
 from splat4d.render.cpu.splats import SHARES, TILE
 from splat4d.scene.gaussians import Gaussians4D
 from splat4d.simd import WIDTH
@@ -23,7 +26,7 @@ class CpuRasterizer:
     def forward(self, gaussians: Gaussians4D, camera: Camera, frame: float) -> Float[Tensor, "5 H W"]:
         array, harmonics = self._workspace.array, gaussians.harmonics
         self._table = gaussians.table.detach().contiguous().numpy()
-        self._shot = project.Shot(
+        self._shot = Shot(
             camera.camera_from_world.contiguous().numpy(),
             camera.intrinsics.contiguous().numpy(),
             camera.width,
@@ -36,7 +39,7 @@ class CpuRasterizer:
         self._in_view = array("in view", -(-len(gaussians) // WIDTH), dtype=np.int32)
         self._scratch = self._workspace.per_thread("scratch", 2 * WIDTH * WIDTH)
         counts = np.zeros((SHARES, -(-camera.height // TILE), -(-camera.width // TILE)), np.int32)
-        project.project(SHARES, self._table, self._splats, self._in_view, counts, self._scratch, *self._shot)
+        project(SHARES, self._table, self._splats, self._in_view, counts, self._scratch, *self._shot)
 
         starts, share_starts = tiles.allocate(counts.reshape(SHARES, -1))
         self._tiles, self._pairs = len(starts) - 1, int(starts[-1])
@@ -57,7 +60,7 @@ class CpuRasterizer:
         return torch.from_numpy(planes)
 
     def backward(
-        self, plane_grads: Float[Tensor, "5 H W"], error: Float[Tensor, "H W"], tally: Float[Tensor, "4 N"]
+        self, plane_grads: Float[Tensor, "5 H W"], error: Float[Tensor, "H W"], tally: Float[Tensor, "5 N"]
     ) -> Gradients:
         array = self._workspace.array
         pair_sums = array("pair sums", self._pairs, WIDTH)
@@ -69,7 +72,5 @@ class CpuRasterizer:
             array("visible", len(self._in_view) * WIDTH, dtype=np.uint8),
         )
         projected = self._table, self._splats, self._in_view
-        project.project_backward(
-            SHARES, *projected, pair_sums, grads, visible, tally.numpy(), self._scratch, *self._shot
-        )
+        project_backward(SHARES, *projected, pair_sums, grads, visible, tally.numpy(), self._scratch, *self._shot)
         return Gradients(torch.from_numpy(grads), torch.from_numpy(visible[: len(self._splats)].view(bool)))

@@ -14,7 +14,7 @@ DIGITS = 256
 
 @numba.njit(cache=True)
 def allocate(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Turns `counts` [SHARES, tiles] into write cursors. Returns where each tile's entries, and each share's pairs, start."""
+    """Turns `counts` [SHARES, tiles] into write cursors. Returns where each tile, and each share, starts."""
     tile_starts, share_starts = np.empty(counts.shape[1] + 1, np.int64), np.zeros(SHARES + 1, np.int64)
     cursor = 0
     for tile in range(counts.shape[1]):

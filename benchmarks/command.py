@@ -1,0 +1,61 @@
+"""The real `ns-train minute4d`, start to finish: time, peak memory, and the PSNR of what `ns-render dataset` writes."""
+
+import gzip
+import io
+import os
+import subprocess
+import sysconfig
+import tempfile
+import time
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+
+from benchmarks.common import HOLDOUT_EVERY, parser
+from dataparsers.formats import read_video
+from splat4d import metrics
+
+
+def run(folder: Path, command: str, *arguments: object) -> tuple[float, float]:
+    """Seconds and peak gigabytes."""
+    start, words = time.perf_counter(), [Path(sysconfig.get_path("scripts"), command), *map(str, arguments)]
+    with (folder / "log").open("w") as log:
+        process = subprocess.Popen(words, cwd=folder, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit((folder / "log").read_text())
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+
+
+def measure(data: Path | None, downscale_factor: float) -> str:
+    with tempfile.TemporaryDirectory() as name:
+        folder, source = Path(name), ["--data", data.absolute()] if data else []
+        options = "video-data", "--downscale-factor", downscale_factor, "--holdout-every", HOLDOUT_EVERY
+        seconds, gigabytes = run(folder, "ns-train", "minute4d", *source, "--vis", "tensorboard", *options)
+        (config,) = folder.glob("outputs/*/*/*/config.yml")
+        run(
+            folder,
+            "ns-render",
+            "dataset",
+            "--load-config",
+            config,
+            "--split",
+            "test",
+            "--rendered-output-names",
+            "raw-rgb",
+        )
+        views, pairs = read_video(data).downscaled(downscale_factor).views, []
+        for file in folder.glob("renders/test/raw-rgb/*.npy.gz"):
+            rendered, truth = (
+                np.load(io.BytesIO(gzip.decompress(file.read_bytes()))),
+                views[int(file.name.split(".")[0])].image(),
+            )
+            pairs.append((torch.from_numpy(rendered), torch.from_numpy(truth) / 255))
+    psnr, ssim = (fmean(metric(*pair) for pair in pairs) for metric in (metrics.psnr, metrics.ssim))
+    return f"{psnr:.2f} dB and SSIM {ssim:.3f} on {len(pairs)} held-out frames, {seconds:.0f} s, {gigabytes:.2f} GB"
+
+
+if __name__ == "__main__":
+    print(measure(**vars(parser(__doc__).parse_args())))

@@ -1,0 +1,91 @@
+"""The CUDA path: its images and gradients against the CPU's, then the demo scene beside plain gsplat.
+
+It needs no nerfstudio and no install, only:
+torch, gsplat, Numba, SciPy, OpenCV, psutil, rich, jaxtyping, roma, pytorch-msssim.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import torch
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from benchmarks.common import HOLDOUT_EVERY, now, run_steps
+from benchmarks.plain_gsplat import PlainGsplat
+from minute4d_ns.fit import Fit
+from minute4d_ns.settings import Minute4DSettings
+from splat4d.demo.film import Shoot, film_video
+from splat4d.fit.loss import PictureLoss
+from splat4d.metrics import mean_psnr
+from splat4d.render.conventions import TALLIES, Rasterizer
+from splat4d.render.cpu.rasterizer import CpuRasterizer
+from splat4d.render.cuda import GsplatRasterizer
+from splat4d.render.device import usable_device
+from splat4d.render.picture import render
+from splat4d.splits import Splits, split
+
+TOLERANCE = 0.02
+"""gsplat cuts each splat off at the tiles within three sigma, and the CPU kernels do not."""
+
+
+def differences(fit: Fit, device: torch.device) -> dict[str, float]:
+    """Relative, between the CPU kernels and gsplat, for the same gradient on the picture."""
+    cpu, index = torch.device("cpu"), len(fit.footage) // 2
+    camera, frame, target = fit.footage.cameras[index], fit.footage.frames[index], fit.footage.to(cpu).target(index)
+    loss = PictureLoss(0.2, 0.4)(
+        CpuRasterizer().forward(fit.gaussians.to(cpu), camera.to(cpu), frame), target, torch.ones(3)
+    )
+
+    def results(rasterizer: Rasterizer, where: torch.device) -> list[torch.Tensor]:
+        planes = rasterizer.forward(fit.gaussians.to(where), camera.to(where), frame)
+        tally = torch.zeros(TALLIES, len(fit.gaussians), device=where)
+        gradients = rasterizer.backward(loss.plane_grads.to(where), loss.error.to(where), tally)
+        return [planes.cpu(), torch.where(gradients.visible, gradients.table, 0).cpu(), tally[1:].cpu()]
+
+    pairs = zip(
+        ("picture", "gradients", "tally"),
+        results(CpuRasterizer(), cpu),
+        results(GsplatRasterizer(), device),
+        strict=True,
+    )
+    return {name: float((ours - theirs).norm() / ours.norm()) for name, ours, theirs in pairs}
+
+
+def report(name: str, method: Fit | PlainGsplat, splits: Splits, device: torch.device) -> None:
+    torch.cuda.reset_peak_memory_stats(device)
+    seconds, scene = run_steps(method, device), method.scene
+    views = [(view.camera.to(device), view.frame) for view in splits.train.views]
+    start = now(device)
+    for view in views:
+        render(scene.gaussians, *view)
+    fps, megabytes = len(views) / (now(device) - start), torch.cuda.max_memory_allocated(device) / 1e6
+    print(
+        f"{name}: {1e3 * seconds / method.steps:.2f} ms a step, {seconds:.0f} s, {fps:.0f} fps, {megabytes:.0f} MB, "
+        f"{len(scene.gaussians):,} Gaussians, {mean_psnr(scene, splits.held_out.views):.2f} dB held out",
+        flush=True,
+    )
+
+
+def compare(shoot: Shoot, steps: int | None, device: torch.device) -> None:
+    splits = split(film_video(shoot), holdout_every=HOLDOUT_EVERY)
+    fit = Fit(splits, Minute4DSettings(), device, steps)
+    found = differences(fit, device)
+    print("CPU against CUDA:", ", ".join(f"{name} {value:.1e}" for name, value in found.items()), flush=True)
+    report("minute4d", fit, splits, device)
+    del fit
+    report("plain gsplat", PlainGsplat(Fit(splits, Minute4DSettings(), device, steps)), splits, device)
+    if not all(value < TOLERANCE for value in found.values()):
+        raise SystemExit("The CPU and CUDA paths disagree.")
+
+
+if __name__ == "__main__":
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("--shoot", type=int, nargs=3, default=[300, 360, 480], metavar=("FRAMES", "WIDTH", "HEIGHT"))
+    options.add_argument("--steps", type=int)
+    given, device = options.parse_args(), usable_device()
+    if device.type != "cuda":
+        raise SystemExit("This benchmark needs a GPU on which gsplat runs.")
+    print(torch.cuda.get_device_name(device), "with torch", torch.__version__)
+    compare(Shoot(*given.shoot), given.steps, device)
