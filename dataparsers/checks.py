@@ -76,7 +76,9 @@ def cameras(
 ) -> list[Camera]:
     """A lens is fx, fy, cx, cy."""
     _require_each(
-        file, np.isfinite(lenses).all(1) & (lenses > 0).all(1), "a focal length or principal point that is not positive"
+        file,
+        np.isfinite(lenses).all(1) & (lenses > 0).all(1),
+        "a focal length or principal point that is not a positive number",
     )
     intrinsics = np.tile(np.eye(3), (len(camera_from_world), 1, 1))
     intrinsics[:, LENS[0], LENS[1]] = lenses

@@ -32,7 +32,8 @@ def units(gaussians: Gaussians4D, footage: Footage) -> Float[Tensor, "4 N"]:
     """What each of the four units means for each Gaussian."""
     eyes = torch.stack([camera.position for camera in footage.cameras])
     nearest = torch.bucketize(gaussians.times[:, 0], torch.tensor(footage.frames[:-1], device=eyes.device))
-    pixel = (gaussians.means - eyes[nearest]).norm(dim=1) / footage.cameras[0].intrinsics[0, 0]
+    distances = (gaussians.means.T - eyes.T.index_select(1, nearest)).square().sum(0).sqrt()
+    pixel = distances / footage.cameras[0].intrinsics[0, 0]
     duration = gaussians.log_durations[:, 0].exp().clamp(1, footage.frames[-1] - footage.frames[0] + 1)
     # The longer a Gaussian lives, the more steps it gets, and the more pictures it must reconcile.
     return torch.stack([torch.ones_like(pixel), pixel, pixel / duration, duration]) * duration**-0.2

@@ -23,7 +23,7 @@ from websockets.sync.client import connect
 
 from splat4d.demo.film import Shoot
 
-from recordings import write_megasam_npz, write_record3d
+from recordings import write_record3d
 
 SHOOT = Shoot(frames=24, width=96, height=72)
 
@@ -178,8 +178,17 @@ def test_the_demo_trains_in_the_viewer_saves_on_ctrl_c_and_resumes(tmp_path):
     assert (tmp_path / f"outputs/demo/minute4d/again/nerfstudio_models/step-{total - 1:09d}.ckpt").exists()
 
 
-def test_bad_input_ends_in_one_line_and_leaves_no_run(tmp_path):
-    write_megasam_npz(tmp_path / "[clip].npz", depths=None)
-    output = run("ns-train", "minute4d", "--data", "[clip].npz", cwd=tmp_path, status=1)
-    assert output.splitlines()[-1].startswith("Error: [clip].npz: the key `depths` is missing.")
+def test_a_missing_held_out_frame_ends_in_one_line_before_training(tmp_path):
+    (write_record3d(tmp_path / "[clip]") / "rgbd/4.jpg").unlink()
+    output = run("ns-train", "minute4d", "--data", "[clip]", "video-data", "--holdout-every", 8, cwd=tmp_path, status=1)
+    assert output.splitlines()[-1].startswith("Error: [clip]/rgbd/4.jpg: this file is missing.")
     assert not (tmp_path / "outputs").exists()
+
+
+@pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("stored_runs/*")), ids=lambda path: path.name)
+def test_a_run_of_every_stored_format_renders_as_it_did(stored, tmp_path):
+    options = "--rendered-output-names", "raw-rgb"
+    run("ns-render", "dataset", "--load-config", stored / "config.yml", *options, cwd=tmp_path)
+    np.testing.assert_allclose(
+        raw(tmp_path / "renders/test/raw-rgb/00004.npy.gz"), raw(stored / "00004.npy.gz"), atol=0.01
+    )

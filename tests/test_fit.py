@@ -167,3 +167,13 @@ def test_density_control_splits_the_urgent_prunes_the_unseen_and_keeps_adam_alig
     twins = children[(parents == 52).nonzero()[:, 0]]
     assert not torch.equal(twins.table[:, 0], twins.table[:, 1])
     torch.testing.assert_close(twins.means.mean(0), gaussians.means[52])
+
+
+def test_what_has_no_depth_is_still_reconstructed(recording):
+    def remove_depth(view):
+        depth = view.depth()
+        depth[:30] = np.nan
+        return replace(view, read_depth=(depth * (view.frame != 10)).copy)
+
+    splits = split(with_views(recording, remove_depth), holdout_every=8)
+    assert mean_psnr(fitted(splits, 500).scene, splits.held_out) > 29

@@ -59,7 +59,10 @@ class SceneTrainer(Trainer):
         config, model = self.config, self.pipeline.model
         if config.max_num_iterations is not None and config.max_num_iterations < 1:
             raise InputError("--max-num-iterations must be at least 1.")
-        model.fit = model.start_fit(self.pipeline.datamanager.splits, config.max_num_iterations)
+        splits = self.pipeline.datamanager.splits
+        for view in splits.held_out.views:
+            view.read_image()  # so that a broken file ends the run now, not when it is first scored
+        model.fit = model.start_fit(splits, config.max_num_iterations)
         config.max_num_iterations = model.fit.steps
         if config.recording_path:  # so that the run opens from any folder
             config.pipeline.datamanager.data = config.recording_path.absolute()

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import torch
 from jaxtyping import Bool, Float
+from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
 from splat4d.fit.footage import Footage
@@ -28,12 +29,23 @@ class Samples:
 
     points: Float[Tensor, "h w 3"]
     depths: Float[Tensor, "h w"]
-    """0 where it is not known."""
+    """0 throughout if the frame has none."""
     colours: Float[Tensor, "h w 3"]
     velocities: Float[Tensor, "h w 3"]
     horizons: Float[Tensor, "h w"]
     """Frames to the neighbour, before or after, to which the velocity leads."""
     moving: Bool[Tensor, "h w"]
+
+
+@dataclass(frozen=True)
+class Match:
+    """The same grid, followed by optical flow into a neighbouring frame."""
+
+    elapsed: int
+    velocities: Float[Tensor, "h w 3"]
+    error: Float[Tensor, "h w"]
+    unexplained: Bool[Tensor, "h w"]
+    """Where the neighbour does not look as it would if the point had stood still."""
 
 
 class MotionSurvey:
@@ -53,10 +65,14 @@ class MotionSurvey:
     ) -> Samples:
         """`probability` is the recording's own estimate that each pixel moves."""
         camera, image = self._footage.cameras[index], self._footage.images[index]
-        depths = sample(self._depth(index), pixels, nearest=True)
+        depths = _fill_holes(sample(self._depth(index), pixels, nearest=True))
         points, shades = camera.unproject(pixels, depths), sample(grey(image), pixels)
-        velocities, horizons, flowing = self._follow(index, pixels, points, shades)
-        moving = flowing | self._seen_through(points, shades)
+        neighbours = [other for other in (index - 1, index + 1) if 0 <= other < len(self._footage)]
+        matches = [self._follow(index, other, pixels, points, shades) for other in neighbours]
+        velocities, horizons = _choose_velocities(matches, points)
+        moving = self._seen_through(points, shades)
+        if matches:
+            moving |= torch.stack([match.unexplained for match in matches]).all(0)
         if probability is not None:
             moving |= sample(probability, pixels) > MOTION_PROBABILITY
         closed = cv2.morphologyEx(moving.numpy().astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
@@ -73,38 +89,50 @@ class MotionSurvey:
         return (votes >= 2) & changed
 
     def _follow(
-        self, index: int, pixels: Float[Tensor, "h w 2"], points: Float[Tensor, "h w 3"], shades: Float[Tensor, "h w"]
-    ) -> tuple[Float[Tensor, "h w 3"], Float[Tensor, "h w"], Bool[Tensor, "h w"]]:
-        """Velocities and their horizons, from the flow to either neighbour, and where stillness explains neither."""
-        footage, picture = self._footage, grey(self._footage.images[index])
-        velocities, horizons, best, flowing = (
-            torch.zeros_like(points),
-            torch.zeros_like(shades),
-            torch.full_like(shades, torch.inf),
-            [],
-        )
-        odd = (torch.arange(shades.shape[0])[:, None] + torch.arange(shades.shape[1])) % 2 == 1
-        for other in [i for i in (index - 1, index + 1) if 0 <= i < len(footage)]:
-            camera, other_picture = footage.cameras[other], grey(footage.images[other])
-            landed = pixels + sample(optical_flow(picture, other_picture), pixels)
-            if_still, still_depths = camera.project(points)
-            drift = (landed - if_still).flatten(0, 1).nanmedian(0).values  # the error in the poses
-            flow_error, still_error = (
-                torch.from_numpy(cv2.blur((sample(other_picture, there) - shades).abs().numpy(), (3, 3)))
-                for there in (landed, if_still + drift)
-            )
-            inside = ((if_still > 1) & (if_still < torch.tensor([camera.width, camera.height]) - 1)).all(-1)
-            other_depth = self._depth(other)
-            hidden = sample(other_depth, if_still, nearest=True) < (1 - DEPTH_EDGE) * still_depths
-            flowing.append(inside & ~hidden & (still_error > (2 * flow_error + 4).clamp(max=2 * CHANGED)))
+        self,
+        index: int,
+        other: int,
+        pixels: Float[Tensor, "h w 2"],
+        points: Float[Tensor, "h w 3"],
+        shades: Float[Tensor, "h w"],
+    ) -> Match:
+        footage = self._footage
+        camera, picture, depth = footage.cameras[other], grey(footage.images[other]), self._depth(other)
+        landed = pixels + sample(optical_flow(grey(footage.images[index]), picture), pixels)
+        if_still, still_depths = camera.project(points)
+        drift = (landed - if_still).flatten(0, 1).nanmedian(0).values  # the error in the poses
 
-            elapsed, depths = (
-                footage.frames[other] - footage.frames[index],
-                sample(other_depth, landed, nearest=True),
-            )
-            same_surface = (depths - still_depths).abs() < DEPTH_SPEED * abs(elapsed) * still_depths
-            moved = camera.unproject(landed - drift, torch.where(same_surface, depths, still_depths)) - points
-            doubt = (flow_error + 2) * torch.where(odd == (elapsed > 0), 1, 3)  # alternate, unless one is much better
-            velocities = torch.where((doubt < best)[..., None], moved.nan_to_num(0, 0, 0) / elapsed, velocities)
-            horizons, best = torch.where(doubt < best, elapsed, horizons), best.minimum(doubt)
-        return velocities, horizons, torch.stack(flowing or [shades < 0]).all(0)
+        # A point that the other frame could not see tells nothing, and must not taint the cells beside it.
+        inside = ((if_still + drift > 1) & (if_still + drift < torch.tensor([camera.width, camera.height]) - 1)).all(-1)
+        comparable = inside & (sample(depth, if_still, nearest=True) > (1 - DEPTH_EDGE) * still_depths)
+        flow_error = _smooth((sample(picture, landed) - shades).abs())
+        still_error = _smooth(torch.where(comparable, sample(picture, if_still + drift) - shades, 0).abs())
+        unexplained = comparable & (still_error > (2 * flow_error + 4).clamp(max=2 * CHANGED))
+
+        elapsed, depths = footage.frames[other] - footage.frames[index], sample(depth, landed, nearest=True)
+        same_surface = (depths - still_depths).abs() < DEPTH_SPEED * abs(elapsed) * still_depths
+        moved = camera.unproject(landed - drift, torch.where(same_surface, depths, still_depths)) - points
+        return Match(elapsed, moved.nan_to_num(0, 0, 0) / elapsed, flow_error, unexplained)
+
+
+def _fill_holes(depths: Float[Tensor, "h w"]) -> Float[Tensor, "h w"]:
+    """From the nearest known depth. A guess gives training something to correct, and a hole would stay empty."""
+    rows, columns = distance_transform_edt(depths.numpy() == 0, return_distances=False, return_indices=True)
+    return depths[rows, columns]
+
+
+def _smooth(cells: Float[Tensor, "h w"]) -> Float[Tensor, "h w"]:
+    return torch.from_numpy(cv2.blur(cells.numpy(), (3, 3)))
+
+
+def _choose_velocities(
+    matches: list[Match], like: Float[Tensor, "h w 3"]
+) -> tuple[Float[Tensor, "h w 3"], Float[Tensor, "h w"]]:
+    """And their horizons. Cells take the frame before and the frame after in turn, unless one matches much better."""
+    velocities, horizons = torch.zeros_like(like), torch.zeros_like(like[..., 0])
+    best, odd = horizons + torch.inf, (torch.arange(like.shape[0])[:, None] + torch.arange(like.shape[1])) % 2 == 1
+    for match in matches:
+        doubt = (match.error + 2) * torch.where(odd == (match.elapsed > 0), 1, 3)
+        velocities = torch.where((doubt < best)[..., None], match.velocities, velocities)
+        horizons, best = torch.where(doubt < best, match.elapsed, horizons), best.minimum(doubt)
+    return velocities, horizons
