@@ -1,4 +1,7 @@
-"""The real `ns-train minute4d`, start to finish: time, peak memory, and the PSNR of what `ns-render dataset` writes."""
+"""The real `ns-train minute4d`, start to finish: time, peak memory, and the PSNR of what `ns-render dataset` writes.
+
+Other flags go to `ns-train`.
+"""
 
 import gzip
 import io
@@ -29,11 +32,11 @@ def run(folder: Path, command: str, *arguments: object) -> tuple[float, float]:
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
-def measure(data: Path | None, downscale_factor: float) -> str:
+def measure(data: Path | None, downscale_factor: float, flags: list[str]) -> str:
     with tempfile.TemporaryDirectory() as name:
         folder, source = Path(name), ["--data", data.absolute()] if data else []
         options = "video-data", "--downscale-factor", downscale_factor, "--holdout-every", HOLDOUT_EVERY
-        seconds, gigabytes = run(folder, "ns-train", "minute4d", *source, "--vis", "tensorboard", *options)
+        seconds, gigabytes = run(folder, "ns-train", "minute4d", *source, *flags, "--vis", "tensorboard", *options)
         (config,) = folder.glob("outputs/*/*/*/config.yml")
         run(
             folder,
@@ -58,4 +61,5 @@ def measure(data: Path | None, downscale_factor: float) -> str:
 
 
 if __name__ == "__main__":
-    print(measure(**vars(parser(__doc__).parse_args())))
+    given, flags = parser(__doc__).parse_known_args()
+    print(measure(given.data, given.downscale_factor, flags))

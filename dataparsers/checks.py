@@ -75,11 +75,8 @@ def cameras(
     height: int,
 ) -> list[Camera]:
     """A lens is fx, fy, cx, cy."""
-    _require_each(
-        file,
-        np.isfinite(lenses).all(1) & (lenses > 0).all(1),
-        "a focal length or principal point that is not a positive number",
-    )
+    sound = np.isfinite(lenses).all(1) & (lenses > 0).all(1)
+    _require_each(file, sound, "a focal length or principal point that is not a positive number")
     intrinsics = np.tile(np.eye(3), (len(camera_from_world), 1, 1))
     intrinsics[:, LENS[0], LENS[1]] = lenses
     pairs = zip(torch.from_numpy(camera_from_world), torch.from_numpy(intrinsics), strict=True)

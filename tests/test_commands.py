@@ -187,8 +187,14 @@ def test_a_missing_held_out_frame_ends_in_one_line_before_training(tmp_path):
 
 @pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("stored_runs/*")), ids=lambda path: path.name)
 def test_a_run_of_every_stored_format_renders_as_it_did(stored, tmp_path):
-    options = "--rendered-output-names", "raw-rgb"
-    run("ns-render", "dataset", "--load-config", stored / "config.yml", *options, cwd=tmp_path)
-    np.testing.assert_allclose(
-        raw(tmp_path / "renders/test/raw-rgb/00004.npy.gz"), raw(stored / "00004.npy.gz"), atol=0.01
+    run(
+        "ns-render",
+        "dataset",
+        "--load-config",
+        stored / "config.yml",
+        "--rendered-output-names",
+        "raw-rgb",
+        cwd=tmp_path,
     )
+    rendered = raw(tmp_path / "renders/test/raw-rgb/00004.npy.gz")
+    np.testing.assert_allclose(rendered, raw(stored / "00004.npy.gz"), atol=0.01)
