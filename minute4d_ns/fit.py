@@ -35,10 +35,8 @@ class Fit:
     ) -> None:
         settings.check()
         self.settings, self._splits = settings, splits
-        harmonics, footage = (
-            Harmonics(settings.sh_degree, settings.time_order, *splits.span),
-            load_footage(splits.train),
-        )
+        harmonics = Harmonics(settings.sh_degree, settings.time_order, *splits.span)
+        footage = load_footage(splits.train)
         seeds = initialise(splits.train, footage, harmonics, math.ceil(0.75 * settings.max_gaussians))
         self.steps = steps or max(STEPS_PER_FRAME * len(footage), MIN_STEPS)
         self._round = len(footage) * math.ceil(MIN_ROUND / len(footage))
@@ -71,17 +69,15 @@ class Fit:
         loss = self._loss(planes, target, self._aligner.gains[index])
         error = density.notable(loss.error) if growing else loss.error
         gradients = self._rasterizer.backward(loss.plane_grads, error, self._tally)
-        self._optimizer.step(
-            gradients.table, gradients.visible, self._rates * rates.decay(progress), self._units, self._unit_of_row
-        )
+        current_rates = self._rates * rates.decay(progress)
+        self._optimizer.step(gradients.table, gradients.visible, current_rates, self._units, self._unit_of_row)
 
         if place == self._round - 1 and aligning:
             self._aligner.update()
         if place == self._round - 1 and growing:
-            grown, sources = density.control(
-                self._strategy, self.gaussians, self._tally, self.settings.max_gaussians, step
-            )
-            self._optimizer.regroup(grown.table, sources)
+            budget = self.settings.max_gaussians
+            grown, parents = density.control(self._strategy, self.gaussians, self._tally, budget, seed=step)
+            self._optimizer.regroup(grown.table, parents)
             self._adopt(grown)
         return dict(zip(("l1", "ssim", "depth"), loss.terms, strict=True))
 
@@ -96,14 +92,10 @@ class Fit:
 
     def resume(self, scene: Scene, state: dict[str, Any]) -> None:
         fresh = self.scene
-        same_frame = torch.allclose(scene.model_from_source, fresh.model_from_source) and math.isclose(
-            scene.scale, fresh.scale, rel_tol=1e-5
-        )
-        if (
-            not same_frame
-            or scene.corrections.frames != fresh.corrections.frames
-            or scene.gaussians.harmonics != fresh.gaussians.harmonics
-        ):
+        same_place = torch.allclose(scene.model_from_source, fresh.model_from_source)
+        same_scale = math.isclose(scene.scale, fresh.scale, rel_tol=1e-5)
+        same_frames = scene.corrections.frames == fresh.corrections.frames
+        if not (same_place and same_scale and same_frames and scene.gaussians.harmonics == fresh.gaussians.harmonics):
             raise InputError(
                 f"{self._splits.train.source}: the checkpoint has other frames or harmonics. "
                 "Resume with the run's own options."

@@ -31,6 +31,9 @@ STATIC_FRAMES = 64
 """The most frames that the static Gaussians are taken from."""
 DURATION = 2.0
 """Of a moving Gaussian, in frames."""
+STATIC_RADIUS, MOVING_RADIUS = 0.5, 0.4
+"""In voxels, and in gaps between samples."""
+STATIC_OPACITY_LOGIT, MOVING_OPACITY_LOGIT = -0.4, 0.5
 THICKNESS = 0.2
 """Of a disc, over its radius."""
 
@@ -96,11 +99,10 @@ def _discs(surfels: Surfels, across: Float[Tensor, "N 3"], harmonics: Harmonics,
 def _moving_gaussians(surfels: Surfels, eye: Float[Tensor, "3"], harmonics: Harmonics) -> Gaussians4D:
     rays = normalize(surfels[:, :3] - eye, dim=1)
     gaussians = _discs(surfels, rays, harmonics, part=1)
-    gaussians.log_scales.add_(math.log(0.4 * SPACING))
-    gaussians.log_scales[:, 1] -= (
-        (rays * surfels[:, 3:6]).sum(1).abs().clamp(min=0.4).log()
-    )  # samples lie further apart on a slant
-    gaussians.opacity_logits[:] = 0.5
+    facing = (rays * surfels[:, 3:6]).sum(1).abs().clamp(min=0.4)
+    gaussians.log_scales.add_(math.log(MOVING_RADIUS * SPACING))
+    gaussians.log_scales[:, 1] -= facing.log()  # samples lie further apart on a slant
+    gaussians.opacity_logits[:] = MOVING_OPACITY_LOGIT
     return gaussians
 
 
@@ -119,8 +121,8 @@ def _static_gaussians(surfels: Surfels, harmonics: Harmonics) -> Gaussians4D:
     counts = voxels.bincount()[:, None]
     means = surfels.new_zeros(len(counts), 10).index_add_(0, voxels, surfels) / counts
     gaussians = _discs(means, torch.tensor([[0.0, 0.0, 1.0]]), harmonics, part=0)
-    gaussians.log_scales.add_(math.log(0.5))
-    gaussians.opacity_logits[:] = -0.4
+    gaussians.log_scales.add_(math.log(STATIC_RADIUS))
+    gaussians.opacity_logits[:] = STATIC_OPACITY_LOGIT
     gaussians.times[:] = (harmonics.start + harmonics.stop) / 2
     gaussians.log_durations[:] = math.log(harmonics.stop - harmonics.start + 1)
     return gaussians
@@ -140,9 +142,8 @@ def _follow_tracks(moving: Gaussians4D, tracks: Tracks, frames: list[int], index
         return
     distances, nearest = map(torch.from_numpy, KDTree(positions[index].numpy()).query(moving.means.numpy()))
     close = distances < 4 * moving.log_scales[:, 0].exp()
-    moving.velocities[close] = ((positions[after] - positions[before]) / (frames[after] - frames[before]))[
-        nearest[close]
-    ]
+    velocities = (positions[after] - positions[before]) / (frames[after] - frames[before])
+    moving.velocities[close] = velocities[nearest[close]]
 
 
 def _within_budget(gaussians: Gaussians4D, budget: int) -> Gaussians4D:

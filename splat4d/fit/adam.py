@@ -82,20 +82,11 @@ def step_torch(
     table.addcdiv_(mean * rates[:, None] * (units * correction)[unit_of_row], square.sqrt() + EPSILON, value=-1)
 
 
-def step_numba(
-    table: Tensor,
-    mean: Tensor,
-    square: Tensor,
-    steps: Tensor,
-    grads: Tensor,
-    visible: Tensor,
-    rates: Tensor,
-    units: Tensor,
-    unit_of_row: Tensor,
-) -> None:
-    tensors = table, mean, square, steps, grads, visible.view(torch.uint8), rates, units, unit_of_row
+def step_numba(*tensors: Tensor) -> None:
+    """Takes the arguments of `step_torch`."""
+    arrays = ((tensor.view(torch.uint8) if tensor.dtype == torch.bool else tensor).numpy() for tensor in tensors)
     scratch = np.empty((threads(), RUN * WIDTH), np.float32), np.empty((threads(), RUN), np.int64)
-    _step(-(-len(steps) // (RUN * WIDTH)), *(tensor.numpy() for tensor in tensors), *scratch)
+    _step(-(-tensors[0].shape[1] // (RUN * WIDTH)), *arrays, *scratch)
 
 
 @helper

@@ -32,9 +32,8 @@ class Aligner:
         self.adopt(Corrections(footage.frames, zeros(6), zeros(3)))
 
     def adopt(self, corrections: Corrections) -> None:
-        poses = twist_matrices(corrections.twists) @ torch.stack(
-            [camera.camera_from_world for camera in self._recorded]
-        )
+        recorded = torch.stack([camera.camera_from_world for camera in self._recorded])
+        poses = twist_matrices(corrections.twists) @ recorded
         self.cameras = [replace(c, camera_from_world=pose) for c, pose in zip(self._recorded, poses, strict=True)]
         self.corrections, self.gains = corrections, corrections.log_gains.exp()
 
@@ -62,9 +61,8 @@ class Aligner:
         if self._refine_poses:
             hessian, gradient = self._normal_equations[:, :6, :6], self._normal_equations[:, :6, 6]
             damping = DAMPING * hessian.diagonal(dim1=1, dim2=2).mean() + 1e-9
-            twists += (
-                STRIDE * torch.linalg.solve_ex(hessian + damping * torch.eye(6, device=twists.device), gradient)[0]
-            )
+            damped = hessian + damping * torch.eye(6, device=twists.device)
+            twists += STRIDE * torch.linalg.solve_ex(damped, gradient)[0]
             twists -= twists.mean(0)  # or cameras and scene could drift off together
         if self._refine_exposure:
             log_gains += self._brightness[:, 0].log1p() - self._brightness[:, 1].log1p()

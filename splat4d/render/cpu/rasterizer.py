@@ -51,12 +51,8 @@ class CpuRasterizer:
         planes = array("planes", PLANES, camera.height, camera.width)
         self._states = self._workspace.per_thread("states", blend.STATE)
         self._blended = self._splats, starts, entries, hits, planes
-        blend.blend(
-            self._tiles,
-            *self._blended,
-            self._states,
-            self._workspace.per_thread("histograms", tiles.DIGITS, dtype=np.int32),
-        )
+        histograms = self._workspace.per_thread("histograms", tiles.DIGITS, dtype=np.int32)
+        blend.blend(self._tiles, *self._blended, self._states, histograms)
         return torch.from_numpy(planes)
 
     def backward(
@@ -67,10 +63,8 @@ class CpuRasterizer:
         pictures = plane_grads.contiguous().numpy(), error.contiguous().numpy()
         blend.blend_backward(self._tiles, *self._blended, *pictures, pair_sums, self._states)
 
-        grads, visible = (
-            array("grads", *self._table.shape),
-            array("visible", len(self._in_view) * WIDTH, dtype=np.uint8),
-        )
+        grads = array("grads", *self._table.shape)
+        visible = array("visible", len(self._in_view) * WIDTH, dtype=np.uint8)
         projected = self._table, self._splats, self._in_view
         project_backward(SHARES, *projected, pair_sums, grads, visible, tally.numpy(), self._scratch, *self._shot)
         return Gradients(torch.from_numpy(grads), torch.from_numpy(visible[: len(self._splats)].view(bool)))
