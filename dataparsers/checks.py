@@ -1,9 +1,13 @@
 """What every reader checks, so that bad input gets one line before training starts."""
 
+import json
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,16 +19,18 @@ from splat4d.errors import InputError
 
 LENS = [0, 1, 0, 1], [0, 1, 2, 2]
 """Where fx, fy, cx and cy stand in an intrinsic matrix."""
+PADDING = 16
+"""Encoders pad a picture's right and bottom to a multiple of this, and a calibration may count that or not."""
 
 
 @contextmanager
-def reading(file: object, what: str) -> Iterator[None]:
+def reading(file: object, what: str, *failures: type[Exception]) -> Iterator[None]:
     """Turns a library's failure to read `file` as `what` into a message."""
     try:
         yield
     except FileNotFoundError as error:
         raise InputError(f"{file}: this file is missing. Copy or export the recording again.") from error
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error, *failures) as error:
         cause = " ".join(str(error).split(". ")[0].split())
         raise InputError(f"{file}: cannot be read as {what} ({cause}). Copy or export it again.") from error
 
@@ -41,9 +47,27 @@ def require_shape(file: object, name: str, array: np.ndarray, *shape: int | str)
         raise InputError(f"{file}: `{name}` holds {array.dtype}, but must hold numbers. Export it again.")
 
 
+def read_json(file: Path | zipfile.Path) -> dict[str, Any]:
+    with reading(file, "JSON"):
+        return dict(json.loads(file.read_bytes()))
+
+
+def numbers(file: object, table: dict[str, Any], key: str, *shape: int | str) -> np.ndarray:
+    """A lone number must be positive."""
+    if key not in table:
+        raise InputError(f"{file}: the key `{key}` is missing. Export the recording again.")
+    with reading(file, f"numbers under `{key}`"):
+        value = np.array(table[key], np.float64)
+    require_shape(file, key, value, *shape)
+    if not shape and not 0 < value < np.inf:
+        raise InputError(f"{file}: `{key}` is {table[key]}, but must be a positive number. Export it again.")
+    return value
+
+
 def _require_each(file: object, good: np.ndarray, fault: str) -> None:
     if not good.all():
-        raise InputError(f"{file}: frame {np.argmin(good)} has {fault}. Export the recording again.")
+        which = f"frame {np.argmin(good)}" if len(good) > 1 else "it"
+        raise InputError(f"{file}: {which} has {fault}. Export the recording again.")
 
 
 def rigid_poses(file: object, matrices: Float[np.ndarray, "T 4 4"]) -> Float[np.ndarray, "T 4 4"]:
@@ -81,3 +105,16 @@ def cameras(
     intrinsics[:, LENS[0], LENS[1]] = lenses
     pairs = zip(torch.from_numpy(camera_from_world), torch.from_numpy(intrinsics), strict=True)
     return [Camera(pose, matrix, width, height) for pose, matrix in pairs]
+
+
+def fitted_to_pictures(file: object, name: str, camera: Camera, width: int, height: int) -> Camera:
+    """The calibrated camera at the size of its pictures, if they are only scaled or padded."""
+    if abs(width * camera.height - height * camera.width) <= max(camera.width, camera.height):
+        return camera.resized(width, height)
+    if abs(width - camera.width) < PADDING and abs(height - camera.height) < PADDING:
+        return replace(camera, width=width, height=height)
+    turned = (width > height) != (camera.width > camera.height)
+    raise InputError(
+        f"{file}: camera {name} is calibrated for {camera.width}x{camera.height}, but its pictures are "
+        f"{width}x{height}. {'Turn' if turned else 'Export'} them to match, or calibrate it again."
+    )

@@ -1,11 +1,9 @@
 """Record3D: an `.r3d` archive, or the folder that it unpacks to."""
 
 import io
-import json
 import zipfile
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import lzfse
 import numpy as np
@@ -13,7 +11,7 @@ import torch
 from jaxtyping import Float, UInt8
 from PIL import Image
 
-from dataparsers.checks import LENS, cameras, quaternion_poses, reading, require_shape
+from dataparsers.checks import LENS, cameras, numbers, quaternion_poses, read_json, reading
 from splat4d.camera import flip_axes
 from splat4d.errors import InputError
 from splat4d.recording import Recording, View
@@ -30,9 +28,8 @@ def read(path: Path) -> Recording:
     with reading(path, "a Record3D archive"):
         root: File = path if path.is_dir() else zipfile.Path(path)
     file = root / "metadata"
-    with reading(file, "JSON"):
-        metadata = dict(json.loads(file.read_bytes()))
-    field = partial(_field, file, metadata)
+    metadata = read_json(file)
+    field = partial(numbers, file, metadata)
     poses, width, height = field("poses", "T", 7), int(field("w")), int(field("h"))
     world_from_camera = flip_axes(torch.from_numpy(quaternion_poses(file, poses[:, :4], poses[:, 4:]))).numpy()
     if metadata.get("perFrameIntrinsicCoeffs"):
@@ -47,17 +44,6 @@ def read(path: Path) -> Recording:
         read_depth = partial(_depth, root / f"rgbd/{frame}.depth", depth_shape, width > height)
         views.append(View(frame, camera, read_image, read_depth))
     return Recording(str(path), tuple(views), float(field("fps")) if "fps" in metadata else 30.0)
-
-
-def _field(file: File, metadata: dict[str, Any], key: str, *shape: int | str) -> np.ndarray:
-    if key not in metadata:
-        raise InputError(f"{file}: the key `{key}` is missing. Export the recording again from Record3D.")
-    with reading(file, f"numbers under `{key}`"):
-        value = np.array(metadata[key], np.float64)
-    require_shape(file, key, value, *shape)
-    if not shape and not 0 < value < np.inf:
-        raise InputError(f"{file}: `{key}` is {metadata[key]}, but must be a positive number. Export it again.")
-    return value
 
 
 def _image(file: File, width: int, height: int) -> UInt8[np.ndarray, "H W 3"]:

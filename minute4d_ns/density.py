@@ -4,17 +4,15 @@ import math
 from dataclasses import dataclass
 from typing import Protocol
 
-import roma
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from torch import Tensor
 
-from splat4d.render.conventions import BLAME, PULL, STAKE, VIEWS, WEIGHT
+from splat4d.fit.density import LossGuided, Verdict, halve, offspring
+from splat4d.render.conventions import PULL, VIEWS
 from splat4d.scene.gaussians import Gaussians4D
 from splat4d.scene.order import order_keys
 
-ERROR_FLOOR = 0.1
-"""Errors below this share of the picture's range are nobody's fault."""
 TIME_SPLITS, SHORTEST_SPLIT = 0.4, 1.5
 """The share of splits that are in time, and the duration in frames below which none is."""
 TIGHTENING, MOST_TIGHTENING = 0.002, 0.2
@@ -22,35 +20,8 @@ TIGHTENING, MOST_TIGHTENING = 0.002, 0.2
 a step slow, and the loss grows back the Gaussians that it needs."""
 
 
-@dataclass(frozen=True)
-class Verdict:
-    keep: Bool[Tensor, "N"]
-    urgency: Float[Tensor, "N"]
-    """A Gaussian is split if this is above 1, the most urgent first."""
-    max_growth: float
-    """The share of the Gaussians that may be split at once."""
-
-
 class Strategy(Protocol):
     def judge(self, gaussians: Gaussians4D, tally: Float[Tensor, "5 N"]) -> Verdict: ...
-
-
-@dataclass(frozen=True)
-class LossGuided:
-    """Splits the Gaussians under the most error, and prunes those that the loss does not depend on."""
-
-    min_blame: float = 0.3
-    max_growth: float = 0.15
-    min_stake: float = 0.03
-    max_pruning: float = 0.2
-    """Neighbours can each be spare only because of the other, so few go at once."""
-
-    def judge(self, gaussians: Gaussians4D, tally: Float[Tensor, "5 N"]) -> Verdict:
-        # Both scores are weighed against cost, which grows with the pictures and the pixels that a Gaussian is in.
-        views = tally[VIEWS].clamp(min=1)
-        blame, stake = tally[BLAME] / views.sqrt(), (tally[STAKE] / tally[WEIGHT].maximum(views)).sqrt()
-        bar = stake.kthvalue(math.ceil(self.max_pruning * len(stake))).values.clamp(max=self.min_stake)
-        return Verdict((stake >= bar) & (tally[VIEWS] > 0), blame / self.min_blame, self.max_growth)
 
 
 @dataclass(frozen=True)
@@ -68,45 +39,17 @@ class GradientGuided:
 STRATEGIES: dict[str, Strategy] = {"loss": LossGuided(), "gradient": GradientGuided()}
 
 
-def notable(error: Float[Tensor, "H W"]) -> Float[Tensor, "H W"]:
-    low, high = error.aminmax()
-    return error * (error > low.lerp(high, ERROR_FLOOR))
-
-
 def control(
     strategy: Strategy, gaussians: Gaussians4D, tally: Float[Tensor, "5 N"], budget: int, seed: int
 ) -> tuple[Gaussians4D, Int[Tensor, "M"]]:
     """The next generation, in coherent order, and the parent of each of its Gaussians."""
-    verdict = strategy.judge(gaussians, tally)
-    kept = verdict.keep.nonzero()[:, 0]
-    urgency = verdict.urgency[kept]
-    room = min(budget - len(kept), math.ceil(verdict.max_growth * len(kept)), int((urgency > 1).sum()))
-    chosen = urgency.topk(max(room, 0), sorted=False).indices
-    sides = torch.zeros_like(urgency).index_fill_(0, chosen, 1)
-    parents, sides = torch.cat([kept, kept[chosen]]), torch.cat([sides, -sides[chosen]])
-    order = order_keys(gaussians)[parents].argsort(stable=True)
-    parents, sides = parents[order], sides[order]
-
+    parents, sides = offspring(strategy.judge(gaussians, tally), order_keys(gaussians), budget)
     children, split = gaussians[parents], sides.nonzero()[:, 0]
     halves = children[split]
     luck = torch.rand(len(gaussians), 1, generator=torch.Generator(sides.device).manual_seed(seed), device=sides.device)
     in_time = (luck[parents[split]] < TIME_SPLITS) & (halves.log_durations > math.log(SHORTEST_SPLIT))
-    _halve(halves, sides[split, None], in_time)
+    halve(halves, sides[split, None], in_time)
     children.table[:, split] = halves.table
     tightening = (TIGHTENING * tally[VIEWS, parents]).clamp(max=MOST_TIGHTENING) * (children.parts == 0)
     children.log_scales.sub_(tightening[:, None])
     return children, parents
-
-
-def _halve(parents: Gaussians4D, side: Float[Tensor, "N 1"], in_time: Bool[Tensor, "N 1"]) -> None:
-    """Turns each into its half on that side (1 or -1): of its lifetime, or else of its longest axis."""
-    longest = torch.nn.functional.one_hot(parents.log_scales.argmax(1), 3) * ~in_time
-    rotations = roma.unitquat_to_rotmat(roma.quat_normalize(roma.quat_wxyz_to_xyzw(parents.quaternions)))
-    # With these three numbers the halves together look much as the parent did.
-    offset, log_shrink, transparency_power = 0.6 * side, 0.4, 0.75
-    shift, delay = offset * parents.log_scales.exp() * longest, offset * parents.log_durations.exp() * in_time
-    parents.means.add_((rotations * shift[:, None]).sum(2) + parents.velocities * delay)
-    parents.times.add_(delay)
-    parents.log_scales.sub_(log_shrink * longest)
-    parents.log_durations.sub_(log_shrink * in_time)
-    parents.opacity_logits[:] = (1 - (-parents.opacity_logits).sigmoid() ** transparency_power).logit(1e-4)

@@ -13,6 +13,7 @@ from minute4d_ns.settings import Minute4DSettings
 from splat4d.errors import InputError
 from splat4d.fit.adam import VisibleAdam
 from splat4d.fit.alignment import Aligner
+from splat4d.fit.density import notable
 from splat4d.fit.footage import load_footage
 from splat4d.fit.loss import PictureLoss
 from splat4d.render.conventions import TALLIES
@@ -30,10 +31,14 @@ GROW_UNTIL = 0.7
 
 
 class Fit:
+    stage = ""
+
     def __init__(
         self, splits: Splits, settings: Minute4DSettings, device: torch.device, steps: int | None = None
     ) -> None:
         settings.check()
+        if splits.train.rig:
+            raise InputError(f"{splits.train.source}: minute4d takes one video. Use ns-train motionsplicer for a rig.")
         self.settings, self._splits = settings, splits
         harmonics = Harmonics(settings.sh_degree, settings.time_order, *splits.span)
         footage = load_footage(splits.train)
@@ -67,7 +72,7 @@ class Fit:
         if aligning:
             self._aligner.observe(index, planes, target.image)
         loss = self._loss(planes, target, self._aligner.gains[index])
-        error = density.notable(loss.error) if growing else loss.error
+        error = notable(loss.error) if growing else loss.error
         gradients = self._rasterizer.backward(loss.plane_grads, error, self._tally)
         current_rates = self._rates * rates.decay(progress)
         self._optimizer.step(gradients.table, gradients.visible, current_rates, self._units, self._unit_of_row)
@@ -91,11 +96,7 @@ class Fit:
         return {"optimizer": self._optimizer.state_dict(), "tally": self._tally}
 
     def resume(self, scene: Scene, state: dict[str, Any]) -> None:
-        fresh = self.scene
-        same_place = torch.allclose(scene.model_from_source, fresh.model_from_source)
-        same_scale = math.isclose(scene.scale, fresh.scale, rel_tol=1e-5)
-        same_frames = scene.corrections.frames == fresh.corrections.frames
-        if not (same_place and same_scale and same_frames and scene.gaussians.harmonics == fresh.gaussians.harmonics):
+        if not scene.is_of_same_views(self.scene):
             raise InputError(
                 f"{self._splits.train.source}: the checkpoint has other frames or harmonics. "
                 "Resume with the run's own options."

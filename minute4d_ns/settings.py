@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from splat4d.errors import InputError
+from splat4d.errors import require_within
 
 
 @dataclass
@@ -26,12 +26,4 @@ class Minute4DSettings:
     """Fit a gain for each frame and colour channel."""
 
     def check(self) -> None:
-        limits = {
-            "time_order": (0, 16),
-            "max_gaussians": (1000, 2**31),
-            "ssim_weight": (0, 1),
-            "depth_weight": (0, 100),
-        }
-        for name, (low, high) in limits.items():
-            if not low <= getattr(self, name) <= high:
-                raise InputError(f"--pipeline.model.{name.replace('_', '-')} must lie between {low} and {high}.")
+        require_within(self, time_order=(0, 16), max_gaussians=(1000, 2**31), ssim_weight=(0, 1), depth_weight=(0, 100))

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
+
+NEAR = 0.01
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,8 @@ class Camera:
     intrinsics: Float[Tensor, "3 3"]
     width: int
     height: int
+    near: float = NEAR
+    """Gaussians at less than this depth are not drawn."""
 
     @property
     def position(self) -> Float[Tensor, "3"]:
@@ -27,7 +31,12 @@ class Camera:
 
     def resized(self, width: int, height: int) -> "Camera":
         stretch = self.intrinsics.new_tensor([[width / self.width], [height / self.height], [1]])
-        return Camera(self.camera_from_world, stretch * self.intrinsics, width, height)
+        return replace(self, intrinsics=stretch * self.intrinsics, width=width, height=height)
+
+    def within(self, side: int) -> "Camera":
+        """Shrunk, if need be, to at most this many pixels on its longer side."""
+        factor = max(self.width, self.height, side) / side
+        return self.resized(round(self.width / factor), round(self.height / factor))
 
     def pixel_centres(self) -> Float[Tensor, "H W 2"]:
         columns, rows = (torch.arange(size).to(self.intrinsics) + 0.5 for size in (self.width, self.height))
@@ -38,6 +47,15 @@ class Camera:
         projection = self.intrinsics @ self.camera_from_world[:3]
         seen = points @ projection[:, :3].T + projection[:, 3]
         return seen[..., :2] / seen[..., 2:], seen[..., 2]
+
+    def pixel_indices(
+        self, points: Float[Tensor, "N 3"]
+    ) -> tuple[Int[Tensor, "N"], Bool[Tensor, "N"], Float[Tensor, "N"]]:
+        """Into the flattened picture, and 0 for points out of view; which are in view; and their depths."""
+        pixels, depths = self.project(points)
+        x, y = pixels.T
+        inside = (depths > self.near) & (x >= 0) & (x < self.width) & (y >= 0) & (y < self.height)
+        return torch.where(inside, y.long() * self.width + x.long(), 0), inside, depths
 
     def unproject(self, pixels: Float[Tensor, "*N 2"], depths: Float[Tensor, "*N"]) -> Float[Tensor, "*N 3"]:
         across = (pixels - self.intrinsics[:2, 2]) / self.intrinsics.diagonal()[:2] * depths[..., None]

@@ -7,6 +7,12 @@ class InputError(Exception):
     """Something that the user can put right. The message is one line: the file, the cause and the remedy."""
 
 
+def require_within(settings: object, **limits: tuple[float, float]) -> None:
+    for name, (low, high) in limits.items():
+        if not low <= getattr(settings, name) <= high:
+            raise InputError(f"--pipeline.model.{name.replace('_', '-')} must lie between {low} and {high}.")
+
+
 @contextmanager
 def one_line_errors() -> Iterator[None]:
     """For commands: ends with the message, and no traceback."""

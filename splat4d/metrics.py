@@ -11,7 +11,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from splat4d.render.picture import render
+from splat4d.render.picture import render_scene
 from splat4d.scene.scene import Scene
 
 if TYPE_CHECKING:
@@ -51,11 +51,13 @@ def _lpips_network(device: torch.device) -> torch.nn.Module | None:
 
 
 def mean_psnr(scene: Scene, views: Iterable["View"]) -> float:
-    """Over views of the scene's own recording."""
+    """Over views of the scene's own recording. A rig's cameras are taken as they are, as held-out ones must be."""
 
     def score(view: "View") -> float:
-        camera, gain = scene.corrections.apply(view.camera.to(scene.gaussians.table.device), view.frame)
-        rgb = render(scene.gaussians, camera, view.frame).rgb * gain
+        camera, gain = view.camera.to(scene.gaussians.table.device), torch.ones(())
+        if not view.camera_name:
+            camera, gain = scene.corrections.apply(camera, view.frame)
+        rgb = render_scene(scene, camera, view.frame) * gain
         return psnr(rgb.clamp(0, 1).cpu(), torch.from_numpy(view.image()) / 255)
 
     return fmean(map(score, views))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -23,10 +24,12 @@ class View:
     """Its number in the source, which is also its time."""
     camera: Camera
     read_image: Callable[[], UInt8[np.ndarray, "h w 3"]]
-    read_depth: Callable[[], Float[np.ndarray, "h w"]]
+    read_depth: Callable[[], Float[np.ndarray, "h w"]] = lambda: np.zeros((1, 1))
     read_motion: Callable[[], Float[np.ndarray, "h w"]] | None = None
     """The probability that a pixel moves."""
     depth_scale: float = 1.0
+    camera_name: str = ""
+    """Only a rig's cameras have names."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -69,6 +72,17 @@ class Recording:
     up: Float[Tensor, "3"] | None = None
     """Against gravity, where the source knows it."""
     tracks: Tracks | None = None
+    test_cameras: tuple[str, ...] = ()
+    """Those that the source sets aside for evaluation."""
+
+    @cached_property
+    def rig(self) -> dict[str, list[View]]:
+        """The views of each named camera."""
+        views: dict[str, list[View]] = {}
+        for view in self.views:
+            if view.camera_name:
+                views.setdefault(view.camera_name, []).append(view)
+        return views
 
     def select(self, indices: Iterable[int]) -> "Recording":
         rows = list(indices)
@@ -76,22 +90,27 @@ class Recording:
         return replace(self, views=tuple(self.views[row] for row in rows), tracks=tracks)
 
     def downscaled(self, factor: float) -> "Recording":
-        cameras = (view.camera.resized(*(int(side / factor) for side in view.size)) for view in self.views)
-        return replace(self, views=tuple(replace(v, camera=c) for v, c in zip(self.views, cameras, strict=True)))
+        return self._with_cameras(
+            lambda camera: camera.resized(int(camera.width / factor), int(camera.height / factor))
+        )
 
     def moved(self, new_from_old: Float[Tensor, "4 4"], scale: float) -> "Recording":
         """In another world frame: first a rigid motion, then a scale."""
         old_from_new, rotation = torch.linalg.inv(new_from_old), new_from_old[:3, :3]
 
-        def move(view: View) -> View:
-            pose = view.camera.camera_from_world.double() @ old_from_new
+        def move(camera: Camera) -> Camera:
+            pose = camera.camera_from_world.double() @ old_from_new
             pose[:3, 3] *= scale
-            return replace(
-                view, camera=replace(view.camera, camera_from_world=pose), depth_scale=view.depth_scale * scale
-            )
+            return replace(camera, camera_from_world=pose)
 
         tracks = self.tracks and replace(
             self.tracks, positions=((self.tracks.positions.double() @ rotation.T + new_from_old[:3, 3]) * scale).float()
         )
         up = None if self.up is None else rotation @ self.up.double()
-        return replace(self, views=tuple(map(move, self.views)), up=up, tracks=tracks)
+        views = (replace(view, depth_scale=view.depth_scale * scale) for view in self._with_cameras(move).views)
+        return replace(self, views=tuple(views), up=up, tracks=tracks)
+
+    def _with_cameras(self, change: Callable[[Camera], Camera]) -> "Recording":
+        """A camera that stands still is changed once, and stays shared by its views."""
+        changed = {key: change(camera) for key, camera in {id(v.camera): v.camera for v in self.views}.items()}
+        return replace(self, views=tuple(replace(view, camera=changed[id(view.camera)]) for view in self.views))

@@ -2,6 +2,8 @@
 
 import json
 
+import av
+import cv2
 import lzfse
 import numpy as np
 from PIL import Image
@@ -55,4 +57,62 @@ def write_megasam_folder(folder, shoot=SHOOT):
     np.save(folder / "poses.npy", np.hstack([poses[:, :3, 3], Rotation.from_matrix(poses[:, :3, :3]).as_quat()]))
     np.save(folder / "intrinsics.npy", np.tile(intrinsics[[0, 1, 0, 1], [0, 1, 2, 2]], (shoot.frames, 1)))
     np.save(folder / "motion_prob.npy", (parts[:, 4::8, 4::8] == 0).astype("f"))
+    return folder
+
+
+def write_panoptic(folder, recording):
+    for split, names in ("train", recording.rig.keys() - recording.test_cameras), ("test", recording.test_cameras):
+        ids = [number for number, name in enumerate(recording.rig) if name in names]
+        frames = list(zip(*([*recording.rig.values()][number] for number in ids), strict=True))
+        files = [[f"{number}/{views[0].frame:06d}.jpg" for number in ids] for views in frames]
+        for views, row in zip(frames, files, strict=True):
+            for view, file in zip(views, row, strict=True):
+                (folder / "ims" / file).parent.mkdir(parents=True, exist_ok=True)
+                Image.fromarray(view.image()).save(folder / "ims" / file, quality=98, subsampling=0)
+        metadata = {
+            **dict(zip("wh", frames[0][0].size, strict=True)),
+            "k": [[view.camera.intrinsics.tolist() for view in views] for views in frames],
+            "w2c": [[view.camera.camera_from_world.tolist() for view in views] for views in frames],
+            "fn": files,
+            "cam_id": [ids] * len(frames),
+        }
+        (folder / f"{split}_meta.json").write_text(json.dumps(metadata))
+    return folder
+
+
+def write_video(file, images, fps=30):
+    with av.open(file, "w") as video:
+        stream = video.add_stream("libx264", fps, options={"crf": "5", "g": "5", "bf": "2"}, pix_fmt="yuv444p")
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
+        for image in images:
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24")))
+        video.mux(stream.encode())
+
+
+def write_toml_rig(folder, recording, distortions=(-0.2, 0.05, 0.004, -0.003)):
+    """As Pose2Sim's own example: the tables are not named as the videos are."""
+    (folder / "videos").mkdir(parents=True)
+    lines = []
+    for number, views in enumerate(recording.rig.values(), 1):
+        camera = views[0].camera
+        matrix, pose = (
+            camera.intrinsics.numpy() - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]],
+            camera.camera_from_world.numpy(),
+        )
+        pixels = camera.pixel_centres().numpy().reshape(-1, 1, 2) - 0.5
+        sources = cv2.undistortPoints(pixels, matrix, np.array(distortions), P=matrix).astype("f")
+        bend = sources.reshape(camera.height, camera.width, 2), None, cv2.INTER_CUBIC
+        images = [cv2.remap(view.image(), *bend, borderMode=cv2.BORDER_REPLICATE) for view in views]
+        write_video(folder / f"videos/cam{number}.mp4", images)
+        table = {
+            "name": f"int_cam{number}_img",
+            "size": [float(side) for side in views[0].size],
+            "matrix": matrix.tolist(),
+            "distortions": distortions,
+            "rotation": Rotation.from_matrix(pose[:3, :3]).as_rotvec().tolist(),
+            "translation": pose[:3, 3].tolist(),
+            "fisheye": False,
+        }
+        lines += [f"[{table['name']}]", *(f"{key} = {json.dumps(value)}" for key, value in table.items())]
+    (folder / "Calib.toml").write_text("\n".join([*lines, "[metadata]", "error = 0.0", ""]))
     return folder

@@ -45,6 +45,6 @@ def test_a_track_keeps_its_colour_while_it_is_visible():
 
 
 def test_the_rigs_cameras_agree_on_where_surfaces_are():
-    first, second = (recording.views[4] for recording in film_rig(12, SHOOT)[:2])
-    points = first.camera.unproject(first.camera.pixel_centres(), torch.from_numpy(first.read_depth()))
+    first, second = (film_rig(12, SHOOT).rig[name][4] for name in ("ring00", "ring01"))
+    points = first.camera.unproject(first.camera.pixel_centres(), torch.from_numpy(SHOOT.hits(first.camera, 4).depth))
     assert 0.3 < SHOOT.sees(second.camera, 4, points.numpy()).mean() < 0.95

@@ -1,14 +1,14 @@
 """Cameras for the demo scene, and what they record."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, UInt8
 
 from splat4d.camera import Camera
-from splat4d.demo.trace import Hits, cast, photograph
+from splat4d.demo.trace import Hits, cast, photograph, retouch
 from splat4d.demo.world import Solid, solids_at
 from splat4d.recording import Recording, Tracks, View
 
@@ -64,6 +64,15 @@ class Shoot:
         read_image = partial(photograph, self.solids(frame), camera)
         return View(frame, camera, read_image, lambda: self.hits(camera, frame).depth)
 
+    def still_views(self, camera: Camera, name: str) -> list[View]:
+        """Of every frame, from a camera that stands still."""
+        empty = cache(partial(photograph, [solid for solid in self.solids(0) if not solid.part], camera))
+
+        def read_image(frame: int) -> UInt8[np.ndarray, "H W 3"]:
+            return retouch(empty(), self.solids(frame), camera)
+
+        return [View(frame, camera, partial(read_image, frame), camera_name=name) for frame in range(self.frames)]
+
     def tracks(self, spacing: int = 4, every: int = 10) -> Tracks:
         """Of the moving points that the moving camera sees on a grid of pixels, in every so many frames."""
         frames, seeds = range(self.frames), []
@@ -77,21 +86,18 @@ class Shoot:
         return Tracks(torch.from_numpy(positions).float(), torch.from_numpy(visible))
 
 
+RIG_SHOOT = Shoot(frames=40)
+
+
 def film_video(shoot: Shoot = Shoot()) -> Recording:
     """What a phone with a depth sensor would give: pictures, depth and poses, but no masks or tracks."""
     views = (shoot.view(shoot.path_camera(frame), frame) for frame in range(shoot.frames))
     return Recording("the demo scene", tuple(views), FPS, torch.from_numpy(UP))
 
 
-def film_rig(cameras: int, shoot: Shoot = Shoot()) -> list[Recording]:
-    """One recording for each camera of a ring, alternately low and high."""
-    ring = [shoot.camera(360 * index / cameras, 15 + 20 * (index % 2)) for index in range(cameras)]
-    return [
-        Recording(
-            f"demo camera {index}",
-            tuple(shoot.view(camera, frame) for frame in range(shoot.frames)),
-            FPS,
-            torch.from_numpy(UP),
-        )
-        for index, camera in enumerate(ring)
-    ]
+def film_rig(cameras: int = 16, shoot: Shoot = RIG_SHOOT) -> Recording:
+    """A ring of cameras, alternately low and high, open where the pillar stands; and three test cameras within it."""
+    ring = {f"ring{i:02d}": shoot.camera(a, 15 + 20 * (i % 2)) for i, a in enumerate(np.linspace(165, 465, cameras))}
+    tests = {f"test{i}": shoot.camera(azimuth, 25) for i, azimuth in enumerate((215, 315, 415))}
+    views = (view for name, camera in (ring | tests).items() for view in shoot.still_views(camera, name))
+    return Recording("the demo rig", tuple(views), FPS, torch.from_numpy(UP), test_cameras=tuple(tests))

@@ -1,6 +1,7 @@
 """A ray tracer for the demo scene. It shares nothing with the rasteriser, so its pictures can judge that one."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numba
 import numpy as np
@@ -11,6 +12,7 @@ from splat4d.camera import Camera
 from splat4d.demo.world import Solid
 
 SUBPIXELS = np.array([[0.375, 0.125], [0.875, 0.375], [0.625, 0.875], [0.125, 0.625]]) - 0.5
+CORNERS = np.array([(*corner, 1) for corner in product((-1, 1), repeat=3)])
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,28 @@ def cast(solids: list[Solid], camera: Camera, pixels: Float[np.ndarray, "*N 2"])
 
 
 def photograph(solids: list[Solid], camera: Camera) -> UInt8[np.ndarray, "H W 3"]:
-    hits = cast(solids, camera, camera.pixel_centres().numpy()[:, :, None] + SUBPIXELS)
+    return _colours(solids, camera, camera.pixel_centres().numpy())
+
+
+def retouch(empty: UInt8[np.ndarray, "H W 3"], solids: list[Solid], camera: Camera) -> UInt8[np.ndarray, "H W 3"]:
+    """The same as `photograph`, from one of the background alone. Only where a mover may be is traced again."""
+    touched = np.zeros(empty.shape[:2], bool)
+    for solid in solids:
+        if solid.part:
+            corners = (CORNERS * [*solid.half_size, 1]) @ solid.world_from_solid[:3].T
+            pixels = camera.project(torch.from_numpy(corners))[0].numpy().clip(min=0).astype(int)
+            (left, top), (right, bottom) = pixels.min(0), pixels.max(0)
+            touched[top : bottom + 1, left : right + 1] = True
+    picture = empty.copy()
+    picture[touched] = _colours(solids, camera, np.argwhere(touched)[:, ::-1] + 0.5)
+    return picture
+
+
+def _colours(solids: list[Solid], camera: Camera, pixels: Float[np.ndarray, "*N 2"]) -> UInt8[np.ndarray, "*N 3"]:
+    hits = cast(solids, camera, pixels[..., None, :] + SUBPIXELS)
     looks = np.array([[*s.half_size, *s.colours[0], *s.colours[1], s.grain, s.is_round] for s in solids])
     colours = _paint(hits.solid.ravel(), hits.point.reshape(-1, 3), looks).reshape(hits.point.shape)
-    return (255 * colours.mean(2)).round().astype(np.uint8)
+    return (255 * colours.mean(-2)).round().astype(np.uint8)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

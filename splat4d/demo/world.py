@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 from jaxtyping import Float
@@ -46,6 +47,7 @@ def _pose(x: float = 0, y: float = 0, z: float = 0, turn: Triple = (0, 0, 0)) ->
     return pose
 
 
+@lru_cache(maxsize=64)
 def solids_at(time: float) -> list[Solid]:
     """The same solids in the same order at any time."""
     cart = _pose(-0.75 + 0.9 * time, -0.75 + 0.1 * np.sin(3 * time), 0.17, (0, 0, -0.3 + 0.7 * time))

@@ -10,12 +10,14 @@ from splat4d.camera import Camera, flip_axes
 
 if TYPE_CHECKING:
     from splat4d.recording import View
+    from splat4d.splits import Splits
 
-SOURCE_FRAME = "source_frame"
-"""The key in `Cameras.metadata` that marks one of the recording's own cameras."""
+SOURCE_FRAME, CORRECTION = "source_frame", "correction"
+"""Keys in the `Cameras.metadata` of the recording's own cameras. The correction is negative where there is none."""
 
 
-def to_nerfstudio(views: Sequence["View"], span: tuple[int, int]) -> Cameras:
+def to_nerfstudio(views: Sequence["View"], splits: "Splits") -> Cameras:
+    span, keys = splits.span, [splits.correction_key(view) for view in views]
     poses = torch.stack([view.camera.camera_from_world for view in views])
     intrinsics = torch.stack([view.camera.intrinsics for view in views]).float()
     frames = torch.tensor([[view.frame] for view in views])
@@ -28,7 +30,7 @@ def to_nerfstudio(views: Sequence["View"], span: tuple[int, int]) -> Cameras:
         width=torch.tensor([view.camera.width for view in views]),
         height=torch.tensor([view.camera.height for view in views]),
         times=(frames - span[0]) / max(span[1] - span[0], 1),
-        metadata={SOURCE_FRAME: frames},
+        metadata={SOURCE_FRAME: frames, CORRECTION: torch.tensor([[-1 if key is None else key] for key in keys])},
     )
 
 

@@ -30,8 +30,8 @@ class RecordingDataManagerConfig(FullImageDatamanagerConfig):
 
 class RecordingDataset(InputDataset):
     def __init__(self, outputs: DataparserOutputs, recording: "Recording") -> None:
-        # `ns-render dataset` strips what the names have in common, which for a lone view would be all of it.
-        names = outputs.image_filenames + [Path("unused")] * (len(recording.views) == 1)
+        # `ns-render dataset` strips what the names have in common, which could be the camera, or all of a lone view's.
+        names = [*outputs.image_filenames, Path("unused")]
         super().__init__(replace(outputs, image_filenames=names))
         self._views = recording.views
 
@@ -56,10 +56,10 @@ class RecordingDataManager(VanillaDataManager):
         config.dataparser.data = config.data or config.dataparser.data
         self.dataparser = config.dataparser.setup()
         if not hasattr(type(self.dataparser), "splits"):
-            raise InputError(f"{type(self.dataparser).__name__} gives no depth or frame times. Use video-data.")
+            raise InputError(f"{type(self.dataparser).__name__} gives no frame times. Use video-data or rig-data.")
         if config.camera_res_scale_factor != 1:
             raise InputError(
-                "--pipeline.datamanager.camera-res-scale-factor is not used. Give video-data --downscale-factor."
+                "--pipeline.datamanager.camera-res-scale-factor is not used. Give the dataparser --downscale-factor."
             )
         self.splits: Splits = self.dataparser.splits
         self.includes_time = True
@@ -67,7 +67,7 @@ class RecordingDataManager(VanillaDataManager):
         self.train_dataset = RecordingDataset(self.train_dataparser_outputs, self.splits.train)
         self.eval_dataset = RecordingDataset(self.dataparser.get_dataparser_outputs("test"), self.splits.evaluation)
         if test_mode != "inference" and not self.splits.held_out.views:
-            CONSOLE.print("No frames are held out, so evaluation uses the training views.", soft_wrap=True)
+            CONSOLE.print("No views are held out, so evaluation uses the training views.", soft_wrap=True)
         DataManager.__init__(self)
 
     def setup_train(self) -> None:

@@ -2,7 +2,10 @@
 
 import sys
 from abc import abstractmethod
+from collections import UserDict
+from collections.abc import MutableMapping
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
 
 import roma
@@ -17,9 +20,11 @@ from torch import Tensor
 
 from splat4d import metrics
 from splat4d.camera import Camera
-from splat4d.host.cameras import SOURCE_FRAME, from_nerfstudio
+from splat4d.host.cameras import CORRECTION, SOURCE_FRAME, from_nerfstudio
 from splat4d.host.viewer import ViewerPanel
-from splat4d.render.picture import render
+from splat4d.render.labels import painted, part_ids
+from splat4d.render.picture import clipped, render
+from splat4d.scene.gaussians import Gaussians4D
 from splat4d.scene.scene import Scene
 
 if TYPE_CHECKING:
@@ -32,6 +37,14 @@ class Fitting(Protocol):
     steps: int
 
     @property
+    def stage(self) -> str:
+        """What it is working on, if that is worth showing."""
+        ...
+
+    @property
+    def gaussians(self) -> Gaussians4D: ...
+
+    @property
     def scene(self) -> Scene: ...
 
     def step(self, step: int) -> dict[str, Tensor]:
@@ -41,6 +54,14 @@ class Fitting(Protocol):
     def state_dict(self) -> dict[str, Any]: ...
 
     def resume(self, scene: Scene, state: dict[str, Any]) -> None: ...
+
+
+class Outputs(UserDict):
+    """An output given as a function is rendered only if it is asked for."""
+
+    def __getitem__(self, name: str) -> Tensor:
+        value = super().__getitem__(name)
+        return value() if callable(value) else value
 
 
 @dataclass
@@ -78,7 +99,7 @@ class SceneModel(Model):
             self._scene = scene
 
     @torch.no_grad()
-    def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> dict[str, Tensor]:
+    def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> Outputs:
         if self.viewer_panel.is_shown:
             sys.settrace(None)  # the viewer cancels a render by raising at any line, which could leave a lock held
         scene, pinhole, gain = self._current_scene(), from_nerfstudio(camera).to(self.device), torch.ones(())
@@ -86,21 +107,29 @@ class SceneModel(Model):
         frame = start + (stop - start) * (0 if camera.times is None else float(camera.times.clamp(0, 1)))
         if camera.metadata and SOURCE_FRAME in camera.metadata:
             frame = float(camera.metadata[SOURCE_FRAME])
-            pinhole, gain = scene.corrections.apply(pinhole, frame)
-        gaussians = scene.gaussians
+            if (key := int(camera.metadata[CORRECTION])) >= 0:
+                pinhole, gain = scene.corrections.apply(pinhole, key)
+        gaussians, pinhole = scene.posed(frame), clipped(pinhole, scene)
         if obb_box is not None:
             gaussians = gaussians[obb_box.within(gaussians.at(frame).means).nonzero()[:, 0]]
         picture = render(gaussians, pinhole, frame)
 
-        rgb, depth = picture.rgb * gain, picture.depth
-        if renderers.BACKGROUND_COLOR_OVERRIDE is not None:
-            rgb += (1 - picture.accumulation) * renderers.BACKGROUND_COLOR_OVERRIDE
+        backdrop, depth = renderers.BACKGROUND_COLOR_OVERRIDE, picture.depth
+        if backdrop is None:
+            backdrop = depth.new_tensor(scene.backdrop) * gain
+        rgb = (picture.rgb * gain + (1 - picture.accumulation) * backdrop).clamp(0, 1)
         if self.viewer_panel.is_shown:  # it takes depth as the distance along the ray
             rays = pinhole.unproject(pinhole.pixel_centres(), depth[..., 0]) - pinhole.position
             depth = rays.norm(dim=-1, keepdim=True)
-        return {"rgb": rgb.clamp(0, 1), "depth": depth, "accumulation": picture.accumulation}
+        outputs = Outputs(rgb=rgb, depth=depth, accumulation=picture.accumulation)
+        if skin := scene.skin:
+            ids = cache(lambda: part_ids(gaussians, pinhole, frame))
+            outputs["part_id"] = lambda: ids()[..., None].float()  # nerfstudio's colour maps take no integers
+            outputs["object_id"] = lambda: skin.hierarchy.object_of_part[ids()][..., None].float()
+            outputs["parts"] = lambda: painted(rgb, ids())
+        return outputs
 
-    def get_outputs(self, ray_bundle: RayBundle | Cameras) -> dict[str, Tensor]:
+    def get_outputs(self, ray_bundle: RayBundle | Cameras) -> MutableMapping[str, Tensor]:
         """`ns-render --render-nearest-camera` asks for the depth along single rays."""
         if isinstance(ray_bundle, Cameras):
             return self.get_outputs_for_camera(ray_bundle)
@@ -112,7 +141,8 @@ class SceneModel(Model):
 
     def get_rgba_image(self, outputs: dict[str, Tensor], output_name: str = "rgb") -> Tensor:
         alpha = outputs["accumulation"]
-        return torch.cat([(outputs[output_name] / alpha.clamp(min=1e-6)).clamp(max=1), alpha], -1)
+        own = outputs[output_name] - (1 - alpha) * alpha.new_tensor(self._current_scene().backdrop)
+        return torch.cat([(own / alpha.clamp(min=1e-6)).clamp(0, 1), alpha], -1)
 
     def get_image_metrics_and_images(
         self, outputs: dict[str, Tensor], batch: dict[str, Tensor]

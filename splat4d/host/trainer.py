@@ -7,18 +7,24 @@ import webbrowser
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import tyro
 from nerfstudio.engine.optimizers import Optimizers
 from nerfstudio.engine.trainer import Trainer, TrainerConfig
+from nerfstudio.utils import writer
 from nerfstudio.utils.rich_utils import CONSOLE
 from torch import Tensor
 
 from splat4d.errors import InputError, one_line_errors
 
+if TYPE_CHECKING:
+    from splat4d.scene.scene import Scene
+    from splat4d.splits import Splits
+
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
+STAGE = "Frame"
 
 
 @dataclass
@@ -93,14 +99,31 @@ class SceneTrainer(Trainer):
     def train_iteration(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, float]]:
         fit = self.pipeline.model.fit
         terms = fit.step(step)
-        return torch.stack(list(terms.values())).sum(), terms, {"gaussians": len(fit.scene.gaussians)}
+        if fit.stage and step % self.config.logging.steps_per_log == 0:
+            _show_stage(fit.stage, step)
+        return torch.stack(list(terms.values())).sum(), terms, {"gaussians": len(fit.gaussians)}
 
     def _after_train(self) -> None:
-        if self.pipeline.datamanager.splits.held_out.views and not self.stop_training:
+        if not self.stop_training:
+            self.save_checkpoint(self.step)  # before anything else can fail
             with self.train_lock:
-                scores = self.pipeline.get_average_eval_image_metrics()
-            CONSOLE.print(f"Held-out frames: PSNR {scores['psnr']:.2f} dB, SSIM {scores['ssim']:.3f}")
+                self._report(self.pipeline.model.fit.scene, self.pipeline.datamanager.splits)
         super()._after_train()
+
+    def _report(self, scene: "Scene", splits: "Splits") -> None:
+        if scene.skin:
+            from splat4d.export.parts import write_parts
+
+            write_parts(scene, [views[0].camera for views in splits.train.rig.values()], self.base_dir)
+            objects = scene.skin.hierarchy.object_of_part[scene.gaussians.parts.unique()]
+            if objects.any():
+                found = f"Moving parts: {objects.count_nonzero()}. Objects: {len(objects[objects > 0].unique())}."
+                CONSOLE.print(f"{found} See parts.png and parts.json in {self.base_dir}", markup=False, soft_wrap=True)
+            else:
+                CONSOLE.print("Nothing moves in this recording, so the scene is static.")
+        if splits.held_out.views:
+            scores = self.pipeline.get_average_eval_image_metrics()
+            CONSOLE.print(f"Held-out frames: PSNR {scores['psnr']:.2f} dB, SSIM {scores['ssim']:.3f}")
 
     def _train_complete_viewer(self) -> None:
         for number, handler in zip(STOP_SIGNALS, self._handlers, strict=True):
@@ -121,3 +144,22 @@ class SceneTrainer(Trainer):
         if self.config.save_only_latest_checkpoint:
             for older in set(self.checkpoint_dir.glob("*.ckpt")) - {checkpoint}:
                 older.unlink()
+
+
+class _Text(float):
+    """nerfstudio's table in the terminal prints numbers alone."""
+
+    text: str
+
+    def __format__(self, _: str) -> str:
+        return self.text
+
+
+def _show_stage(stage: str, step: int) -> None:
+    """As a column of that table. A stage starts with the number of its frame."""
+    for each in writer.EVENT_WRITERS:
+        if isinstance(each, writer.LocalWriter) and STAGE not in each.stats_to_track:
+            each.stats_to_track.append(STAGE)
+    value = _Text(stage.split("/")[0])
+    value.text = stage
+    writer.put_scalar(STAGE, value, step)

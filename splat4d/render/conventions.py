@@ -10,7 +10,6 @@ from torch import Tensor
 from splat4d.camera import Camera
 from splat4d.scene.gaussians import Gaussians4D
 
-NEAR = 0.01
 BLUR = 0.3
 """Added to the diagonal of each projected covariance, in square pixels."""
 VIEW_MARGIN = 0.15

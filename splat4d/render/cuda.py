@@ -6,7 +6,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from splat4d.camera import Camera
-from splat4d.render.conventions import BLUR, MIN_ALPHA, NEAR, Gradients
+from splat4d.render.conventions import BLUR, MIN_ALPHA, Gradients
 from splat4d.scene.gaussians import Gaussians4D
 
 TILE = 16
@@ -27,7 +27,7 @@ class GsplatRasterizer:
             camera.intrinsics[None],
             *size,
             eps2d=BLUR,
-            near_plane=NEAR,
+            near_plane=camera.near,
         )
         # A radius of zero keeps a Gaussian out of every tile, with none of the waiting that indexing costs on a GPU.
         radii = radii * (moment.alive & (moment.opacities > MIN_ALPHA))

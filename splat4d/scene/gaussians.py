@@ -5,6 +5,7 @@ A mean, a velocity, a duration and a 3D covariance C describe the same Gaussian 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -18,6 +19,8 @@ MEAN, LOG_SCALE, QUATERNION, OPACITY_LOGIT, VELOCITY, TIME, LOG_DURATION, COLOUR
 
 LIFETIME = math.sqrt(2 * math.log(20))
 """Durations from its time at which a Gaussian has faded to a twentieth, and is dropped."""
+FOREVER = 30.0
+"""The log duration of a Gaussian that never fades."""
 
 
 def _field(start: int, stop: int | None) -> property:
@@ -88,3 +91,9 @@ class Gaussians4D:
             coefficients=folded.permute(2, 0, 1),
             alive=age.abs() < LIFETIME,
         )
+
+
+def joined(groups: Sequence[Gaussians4D]) -> Gaussians4D:
+    return Gaussians4D(
+        torch.cat([g.table for g in groups], 1), torch.cat([g.parts for g in groups]), groups[0].harmonics
+    )

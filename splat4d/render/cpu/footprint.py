@@ -45,6 +45,7 @@ class Shot(NamedTuple):
     intrinsics: np.ndarray
     width: int
     height: int
+    near: float
     frame: float
     cosines: np.ndarray
     directions: int

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from splat4d.kernels import helper, kernel
-from splat4d.render.conventions import LOG2_MIN_ALPHA, NEAR
+from splat4d.render.conventions import LOG2_MIN_ALPHA
 from splat4d.render.cpu.footprint import BASIS, Shot, load_row, load_rows, project_group, store_basis, timing
 from splat4d.render.cpu.splats import QUAD, share_range, tile_box
 from splat4d.scene.gaussians import (
@@ -59,7 +59,7 @@ def _splat_group(table: np.ndarray, at: int, shot: Shot, scratch: np.ndarray) ->
     reach = (log2_opacity - LOG2_MIN_ALPHA) * (2 / LOG2E)  # squared, in standard deviations
     left, right, across = _quad_span(x, sqrt(reach * p.xx), shot.width)
     top, bottom, down = _quad_span(y, sqrt(reach * p.yy), shot.height)
-    mask = mask & across & down & (z > NEAR) & (determinant > 0) & (abs(x) + abs(y) < np.inf)
+    mask = mask & across & down & (z > shot.near) & (determinant > 0) & (abs(x) + abs(y) < np.inf)
     if not bits(mask):
         return 0
 

@@ -31,6 +31,7 @@ class CpuRasterizer:
             camera.intrinsics.contiguous().numpy(),
             camera.width,
             camera.height,
+            float(camera.near),
             float(frame),
             np.array(harmonics.cosines(frame), np.float32),
             harmonics.directions,

@@ -1,0 +1,196 @@
+"""MotionSplicer's training step. It knows nothing of nerfstudio."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from motionsplicer_ns import change, discovery, handles, hierarchy, seeds
+from motionsplicer_ns.cloud import Cloud, Density
+from motionsplicer_ns.descent import Descent
+from motionsplicer_ns.footage import NEAR, RigFootage
+from motionsplicer_ns.rigging import Rigging
+from motionsplicer_ns.sam_masks import sam_masks
+from motionsplicer_ns.schedule import Phase, Schedule
+from motionsplicer_ns.settings import MotionSplicerSettings
+from motionsplicer_ns.tracking import Tracker
+from splat4d.errors import InputError
+from splat4d.fit.density import LossGuided
+from splat4d.fit.surfels import within_budget
+from splat4d.scene.corrections import Corrections
+from splat4d.scene.gaussians import Gaussians4D
+from splat4d.scene.harmonics import Harmonics
+from splat4d.scene.scene import Scene
+from splat4d.scene.skin import Skin
+from splat4d.splits import Splits
+
+TRACKED = Phase.STREAM, Phase.REVISIT
+FIELD_EVERY = 16
+"""Steps."""
+REVIEW_EVERY = 4
+"""Frames between rounds of density control, unify-and-split, and the search for late movers."""
+MIN_ROUND, GROW_UNTIL = 100, 0.7
+FIRST_DENSITY = Density(LossGuided(), fading=0.014, keep_opaque=False)
+LATER_DENSITY = Density(LossGuided(min_blame=0.6, max_growth=0.04, max_pruning=0.05), fading=0.002, keep_opaque=True)
+
+
+class Fit:
+    def __init__(
+        self, splits: Splits, settings: MotionSplicerSettings, device: torch.device, steps: int | None = None
+    ) -> None:
+        settings.check()
+        if not splits.train.rig:
+            raise InputError(f"{splits.train.source}: motionsplicer takes a rig. Use ns-train minute4d for one video.")
+        self.settings, self._splits = settings, splits
+        self.footage = footage = RigFootage(splits.train, device)
+        self._schedule = Schedule(len(footage.cameras), footage.frames, steps)
+        self.steps, self._visit = self._schedule.steps, 0
+        self._small = [camera.within(change.SIDE) for camera in footage.cameras]
+        silhouettes = change.silhouettes(footage, self._small)
+        gaussians = seeds.first_gaussians(footage, silhouettes, Harmonics(settings.sh_degree, 0, *splits.span))
+        self._masks = [mask.astype(np.int64) for mask in silhouettes]
+        if settings.discovery == "sam" and footage.frames > 1:
+            self._masks = sam_masks(footage, self._small, settings)
+        self.cloud = Cloud(within_budget(gaussians, settings.max_gaussians * 3 // 4).to(device), footage.cameras)
+        self.rigging = Rigging(self.cloud, footage.frames, settings.grid)
+        self.descent = Descent(self.rigging, footage.cameras, footage.pictures(0))
+        self._tracker, self._lookout = Tracker(footage, self.rigging), discovery.Lookout(footage, self.rigging)
+        self._regroup(0)
+        footage.keep_for_replay(0)
+
+    @property
+    def stage(self) -> str:
+        visit, (start, stop) = self._schedule.visits[self._visit], self._splits.span
+        return f"{start + visit.frame}/{stop} {visit.phase.value}"
+
+    @property
+    def gaussians(self) -> Gaussians4D:
+        return self.cloud.gaussians
+
+    @property
+    def scene(self) -> Scene:
+        splits, rigging, gaussians = self._splits, self.rigging, self.cloud.gaussians
+        parts = torch.zeros_like(gaussians.parts)
+        parts[self.cloud.movers] = self._hierarchy.part_of_handle[rigging.owners]
+        gains = self.descent.log_gains
+        return Scene(
+            replace(gaussians, parts=parts),
+            Corrections(list(range(len(gains))), gains.new_zeros(len(gains), 6), gains),
+            splits.train.fps,
+            splits.model_from_source,
+            splits.scale,
+            Skin(rigging.handles, rigging.weights, rigging.motion, self._hierarchy),
+            tuple(self.descent.backdrop.tolist()),
+            NEAR,
+        )
+
+    def step(self, step: int) -> dict[str, Tensor]:
+        while self._visit < self._schedule.index(step):
+            self._advance()
+        visit, pace, cameras = self._schedule.visits[self._visit], self._schedule.pace(step), len(self.footage.cameras)
+        alternating = self.settings.replay and visit.phase in TRACKED
+        if (alternating and step % 2) or (self.settings.replay and visit.phase is Phase.FINISH):
+            terms = self.descent.step(*self.footage.replay(step), pace, move_handles=False)
+        else:
+            lap, place = divmod(step // 2 if alternating else step, cameras)
+            camera = int(np.random.default_rng(lap).permutation(cameras)[place])
+            picture = self.footage.pictures(visit.frame)[camera]
+            terms = self.descent.step(visit.frame, camera, picture, pace, move_handles=visit.phase in TRACKED)
+
+        if visit.phase is Phase.FIRST:
+            if (step + 1) % (cameras * math.ceil(MIN_ROUND / cameras)) == 0 and step < GROW_UNTIL * len(visit.steps):
+                self._control_density(FIRST_DENSITY)
+        elif step % FIELD_EVERY == 0:
+            self.rigging.step_field(pace)
+        if step == self.steps - 1:
+            self._regroup(self.footage.frames - 1)
+        return dict(zip(("l1", "ssim"), terms, strict=True))
+
+    def _advance(self) -> None:
+        """Ends one visit, and begins the next."""
+        ended, visit = self._schedule.visits[self._visit : self._visit + 2]
+        self._visit += 1
+        if ended.phase is Phase.FIRST:
+            self._discover()
+        if ended.phase is Phase.STREAM:
+            self._review(ended.frame)
+        if ended.phase is Phase.REVISIT and (ended.frame + 1) % REVIEW_EVERY == 0:
+            self._tracker.forget_background()
+            if ended.frame < GROW_UNTIL * self.footage.frames:
+                self._control_density(LATER_DENSITY)
+
+        if visit.phase is Phase.STREAM:
+            self._tracker.predict(visit.frame)
+        if visit.phase in TRACKED:
+            rounds = 1 if visit.phase is Phase.REVISIT else 6 if visit.frame == 1 else 3  # frame 1 has no velocity
+            self._tracker.track(visit.frame, rounds, self.descent.log_gains.exp(), self.descent.backdrop)
+            self.descent.free_handles(visit.frame)
+
+    def _discover(self) -> None:
+        labels = discovery.vote(self.gaussians, self._small, self._masks, discovery.FIRST_MAJORITY)
+        handles.bind(self.rigging, labels, 0, patches=self.settings.unify_and_split)
+        self._lookout.look(0)
+        self._fill_background(0)
+        self._regroup(0)
+
+    def _review(self, frame: int) -> None:
+        """Acts on what a newly followed frame has shown."""
+        rigging, last = self.rigging, frame == self.footage.frames - 1
+        self.footage.keep_for_replay(frame)
+        rigging.hold(frame)
+        handles.tear(rigging, frame)
+        if frame % REVIEW_EVERY and not last:
+            return
+        handles.release(rigging, frame)
+        self._control_density(LATER_DENSITY)
+        if self.settings.unify_and_split:
+            handles.unify(rigging, frame, final=last)
+        if self.settings.unify_and_split and not last:
+            handles.split(rigging)
+            handles.bind(rigging, self._lookout.look(frame), frame, patches=True)
+        if frame % (2 * REVIEW_EVERY) == 0 or last:
+            self._fill_background(frame)
+            self._regroup(frame)
+        self._tracker.forget_background()
+
+    def _control_density(self, density: Density) -> None:
+        self.cloud.control_density(density, self.settings.max_gaussians)
+        self.rigging.refresh()
+
+    def _fill_background(self, frame: int) -> None:
+        cameras = [camera.within(seeds.SIDE) for camera in self.footage.cameras]
+        background, movers = self.rigging.apart(frame)
+        covered = discovery.coverage(movers, cameras, margin=1)
+        extra = seeds.missing_background(background, cameras, self.footage.shrunk(frame, cameras), covered)
+        if (room := self.settings.max_gaussians - len(self.gaussians)) > 0:
+            self.cloud.add_background(within_budget(extra, room))
+            self.rigging.refresh()
+
+    def _regroup(self, frame: int) -> None:
+        grouped = hierarchy.group(self.rigging.probes(), self.rigging.motion.until(frame + 1))
+        self._hierarchy = grouped.to(self.footage.device)
+
+    def state_dict(self) -> dict[str, Any]:
+        """What resuming needs beside the scene."""
+        return {"visit": self._visit, "cloud": self.cloud.state_dict(), "rigging": self.rigging.state_dict()}
+
+    def resume(self, scene: Scene, state: dict[str, Any]) -> None:
+        if not (scene.skin and scene.is_of_same_views(self.scene)):
+            raise InputError(
+                f"{self.footage.source}: the checkpoint has other cameras, frames or harmonics. "
+                "Resume with the run's own options."
+            )
+        self.cloud.resume(replace(scene.gaussians, parts=torch.zeros_like(scene.gaussians.parts)), state["cloud"])
+        self.rigging.resume(state["rigging"])
+        self.descent.log_gains, self._hierarchy = scene.corrections.log_gains.clone(), scene.skin.hierarchy
+        self._visit = state["visit"]
+        visit = self._schedule.visits[self._visit]
+        self.footage.restore_replay(min(max(self._visit, 1), self.footage.frames))
+        if visit.phase is Phase.STREAM:
+            for frame in range(0, visit.frame, REVIEW_EVERY)[-2:]:
+                self._lookout.look(frame)
+        if visit.phase in TRACKED:
+            self.descent.free_handles(visit.frame)

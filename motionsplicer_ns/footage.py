@@ -1,0 +1,64 @@
+"""The training cameras' pictures: decoded a frame at a time, with a bounded sample kept for replay."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import lru_cache
+
+import cv2
+import numpy as np
+import torch
+from jaxtyping import Float, UInt8
+from torch import Tensor
+
+from splat4d.camera import Camera
+from splat4d.recording import Recording
+
+REPLAY_BYTES, REPLAY_PICTURES = 200e6, (48, 300)
+NEAR = 0.25
+"""Cameras often hang on a wall, which others see. Its Gaussians would blind them."""
+
+
+class RigFootage:
+    """Frames count from 0, whatever their numbers in the source."""
+
+    def __init__(self, recording: Recording, device: torch.device) -> None:
+        self.source, self.names, self._views = recording.source, list(recording.rig), list(recording.rig.values())
+        self.cameras = [replace(views[0].camera.to(device), near=NEAR) for views in self._views]
+        self.device, self.frames, self.fps = device, len(self._views[0]), recording.fps
+        self.pictures = lru_cache(2)(self._decode)
+        self._kept: dict[tuple[int, int], Tensor] = {}
+        largest = max(3 * camera.width * camera.height for camera in self.cameras)
+        self._capacity = int(np.clip(REPLAY_BYTES / largest, *REPLAY_PICTURES))
+
+    def _decode(self, frame: int) -> list[UInt8[Tensor, "3 H W"]]:
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            images = pool.map(lambda views: np.stack(cv2.split(views[frame].image())), self._views)
+            return [torch.from_numpy(image).to(self.device) for image in images]
+
+    def shrunk(self, frame: int, cameras: list[Camera]) -> list[Float[np.ndarray, "h w 3"]]:
+        """The frame's pictures at the sizes of these cameras, from 0 to 1."""
+        return [
+            cv2.resize(cv2.merge(list(picture.cpu().numpy())), (c.width, c.height), interpolation=cv2.INTER_AREA)
+            * np.float32(1 / 255)
+            for picture, c in zip(self.pictures(frame), cameras, strict=True)
+        ]
+
+    def keep_for_replay(self, frame: int) -> None:
+        """Each picture has a fixed lot, and the lowest lots stay: an even sample of every frame offered so far."""
+        self._kept |= {(frame, camera): picture for camera, picture in enumerate(self.pictures(frame))}
+        self._kept = {key: self._kept[key] for key in sorted(self._kept, key=self._lot)[: self._capacity]}
+
+    def restore_replay(self, frames: int) -> None:
+        """As if so many frames had been offered."""
+        keys = sorted(((f, c) for f in range(frames) for c in range(len(self.cameras))), key=self._lot)
+        wanted = sorted(keys[: self._capacity])
+        self._kept = {(frame, camera): self.pictures(frame)[camera] for frame, camera in wanted}
+        self._kept = {key: self._kept[key] for key in keys[: self._capacity]}
+
+    def _lot(self, key: tuple[int, int]) -> float:
+        return (key[0] * 0.7548776662 + key[1] * 0.5698402910) % 1  # a sequence of low discrepancy
+
+    def replay(self, draw: int) -> tuple[int, int, UInt8[Tensor, "3 H W"]]:
+        """A frame, a camera and its picture."""
+        (frame, camera), picture = list(self._kept.items())[int(draw * 0.6180339887 % 1 * len(self._kept))]
+        return frame, camera, picture

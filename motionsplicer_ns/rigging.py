@@ -1,0 +1,125 @@
+"""The handles while they train, and the weights that bind the movers to them.
+
+A weight is a softmax over a Gaussian's few nearest handles. Each logit is the Gaussian's own plus the field's.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import roma
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from motionsplicer_ns.cloud import Cloud, solid
+from motionsplicer_ns.field import SkinningField
+from motionsplicer_ns.probes import Probes
+from splat4d.render.skinning import skinner_for
+from splat4d.scene.gaussians import Gaussians4D
+from splat4d.scene.skin import Motion, carry, transforms
+
+MAX_HANDLES = 256
+PROBES = 6000
+LOGIT_RATE, FIELD_RATE = 0.05, 0.02
+
+
+class Rigging:
+    def __init__(self, cloud: Cloud, frames: int, grid: bool) -> None:
+        zeros = cloud.logits.new_zeros
+        self.cloud, self.skinner = cloud, skinner_for(cloud.logits.device)
+        self.motion = Motion(zeros(MAX_HANDLES, 3), zeros(frames, MAX_HANDLES, 4), zeros(frames, MAX_HANDLES, 3))
+        self.motion.rotations[..., 3] = 1
+        self.strain = zeros(MAX_HANDLES)
+        """For each handle, the size of the gradients that its logits have gathered."""
+        self.field = SkinningField(MAX_HANDLES).to(cloud.logits.device)
+        self._grid = grid
+        self._optimizer = torch.optim.Adam(self.field.parameters(), FIELD_RATE, (0.9, 0.99), 1e-15, fused=True)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """After the Gaussians or their handles have changed. The field is costly, so steps share one evaluation."""
+        cloud = self.cloud
+        self.handles = cloud.handles[:, cloud.movers].contiguous()
+        self._gathered = torch.zeros_like(self.handles, dtype=torch.float32)
+        self._field_logits = (
+            self.field(cloud.gaussians.means[cloud.movers].clone(), self.handles)
+            if self._grid
+            else self._gathered.clone()
+        )
+        self._weigh()
+
+    def _weigh(self) -> None:
+        self.weights = (self.cloud.logits[:, self.cloud.movers] + self._field_logits.detach()).softmax(0)
+
+    def step(self, d_weights: Float[Tensor, "K M"], visible: Bool[Tensor, "N"], pace: float) -> None:
+        d_logits = self.weights * (d_weights - (self.weights * d_weights).sum(0))
+        self._gathered += d_logits
+        self.cloud.step_logits(d_logits, visible, LOGIT_RATE * pace)
+        self._weigh()
+
+    def step_field(self, pace: float) -> None:
+        """On the gradient that the steps have gathered."""
+        self.strain.index_add_(0, self.handles.flatten(), self._gathered.abs().flatten())
+        if self._grid:
+            self._optimizer.param_groups[0]["lr"] = FIELD_RATE * pace
+            self._field_logits.backward(self._gathered)
+            self._optimizer.step()
+            self._optimizer.zero_grad()
+        self.refresh()
+
+    @property
+    def owners(self) -> Int[Tensor, "M"]:
+        return self.handles.gather(0, self.weights.max(0, keepdim=True).indices)[0].long()
+
+    def posed(self, frame: int) -> Gaussians4D:
+        """It holds until the next call."""
+        gaussians = self.cloud.gaussians
+        return replace(
+            gaussians, table=self.skinner.forward(gaussians.table, self.handles, self.weights, self.motion.at(frame))
+        )
+
+    def apart(self, frame: int) -> tuple[Gaussians4D, Gaussians4D]:
+        """The background, and the posed movers."""
+        posed, movers = self.posed(frame), self.cloud.movers
+        background = slice(movers.start)
+        return (
+            replace(posed, table=posed.table[:, background].contiguous(), parts=posed.parts[background]),
+            replace(posed, table=posed.table[:, movers].contiguous(), parts=posed.parts[movers]),
+        )
+
+    def hold(self, frame: int) -> None:
+        """Frames that are still to come show this one's pose."""
+        self.motion.rotations[frame:] = roma.quat_normalize(self.motion.rotations[frame])
+        self.motion.shifts[frame:] = self.motion.shifts[frame].clone()
+
+    def probes(self) -> Probes:
+        cloud, owners = self.cloud, self.owners
+        sound = (solid(cloud.gaussians.opacity_logits[cloud.movers, 0]) & (owners > 0)).nonzero()[:, 0]
+        chosen = sound[torch.linspace(0, len(sound) - 1, min(PROBES, len(sound)), device=sound.device).long()]
+        fields = cloud.gaussians.means[cloud.movers][chosen], self.handles[:, chosen].long(), self.weights[:, chosen]
+        return Probes(*(field.cpu() for field in (*fields, owners[chosen])))
+
+    def unused_handles(self) -> Int[Tensor, "F"]:
+        return (self.handles.flatten().bincount(minlength=MAX_HANDLES)[1:] == 0).nonzero()[:, 0] + 1
+
+    def place(self, handles: Int[Tensor, "F"], centres: Float[Tensor, "F 3"], like: Int[Tensor, "F"]) -> None:
+        """Gives these handles new centres, and the motion of the others."""
+        motion = self.motion
+        model = transforms(motion.centres[like], motion.rotations[:, like], motion.shifts[:, like])
+        motion.shifts[:, handles], motion.rotations[:, handles] = (
+            carry(model, centres) - centres,
+            motion.rotations[:, like],
+        )
+        motion.centres[handles], self.strain[handles] = centres, 0
+        self.field.output.data[handles] = self.field.output.data[like]
+
+    def state_dict(self) -> dict[str, Any]:
+        learnt = {"field": self.field.state_dict(), "optimizer": self._optimizer.state_dict()}
+        return learnt | {"motion": vars(self.motion), "strain": self.strain}
+
+    def resume(self, state: dict[str, Any]) -> None:
+        self.field.load_state_dict(state["field"])
+        self._optimizer.load_state_dict(state["optimizer"])
+        self.motion = Motion(**state["motion"]).to(self.strain.device)
+        self.strain.copy_(state["strain"])
+        self.refresh()

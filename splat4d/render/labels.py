@@ -1,0 +1,48 @@
+"""Pictures of which part each pixel shows."""
+
+import colorsys
+from dataclasses import replace
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from splat4d.camera import Camera
+from splat4d.render.picture import rasterizer_for
+from splat4d.scene.gaussians import COLOUR, Gaussians4D
+from splat4d.scene.harmonics import DC
+
+REACH = 3
+"""Pixels within which a mixed pixel looks for its part."""
+
+
+@torch.no_grad()
+def part_ids(gaussians: Gaussians4D, camera: Camera, frame: float) -> Int[Tensor, "H W"]:
+    """Their bits are drawn as colours, three at a time. A part with over half of a pixel wins it."""
+    device, parts = gaussians.table.device, int(gaussians.parts.max()) + 1
+    bits = torch.arange(3 * -(-max(parts - 1, 1).bit_length() // 3), device=device)
+    codes = (torch.arange(parts, device=device)[:, None] >> bits & 1).float()
+    rasterizer, harmonics = rasterizer_for(device), replace(gaussians.harmonics, degree=0, time_order=0)
+    passes = []
+    for three in codes.split(3, 1):
+        table = torch.cat([gaussians.table[:COLOUR], ((three.T - 0.5) / DC).index_select(1, gaussians.parts)])
+        planes = rasterizer.forward(Gaussians4D(table, gaussians.parts, harmonics), camera.to(device), frame)
+        passes.append(planes[:3] - 0.5)
+    shares = torch.cat(passes)
+    ids = ((shares > 0) << bits[:, None, None]).sum(0)
+    # Where parts mix, their bits can spell another. But if the dissent over all bits is under 1, that part is there.
+    proven = (0.5 - shares.abs()).sum(0) < 0.9
+    y, x = (~proven).nonzero().T
+    dy, dx = torch.cartesian_prod(*[torch.arange(2 * REACH + 1, device=device)] * 2).T[..., None]
+    around = torch.nn.functional.pad(ids.where(proven, parts), [REACH] * 4, value=parts)[y + dy, x + dx]
+    nearby = shares.new_zeros(parts + 1, len(y)).scatter_(0, around, len(bits))[:parts]
+    ids[y, x] = (codes @ shares[:, y, x] + nearby).argmax(0)
+    return ids
+
+
+def painted(rgb: Float[Tensor, "H W 3"], ids: Int[Tensor, "H W"]) -> Float[Tensor, "H W 3"]:
+    """Each part in its own colour, on grey, with the picture's shading. Near numbers differ most in hue."""
+    hues = [
+        colorsys.hsv_to_rgb(0.618034 * part % 1, 0.9 - 0.3 * (part % 2), 1) for part in range(1, int(ids.max()) + 1)
+    ]
+    return rgb.new_tensor([(0.5, 0.5, 0.5), *hues])[ids] * (0.6 + 0.4 * rgb.mean(2, keepdim=True).clamp(0, 1))
