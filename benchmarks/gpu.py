@@ -1,7 +1,7 @@
-"""The CUDA path: its images and gradients against the CPU's, then the demo scene beside plain gsplat.
+"""The CUDA path: its images and gradients against the CPU's, then both methods on the demo scene, and plain gsplat.
 
 It needs no nerfstudio and no install, only:
-torch, gsplat, Numba, SciPy, OpenCV, psutil, rich, jaxtyping, roma, pytorch-msssim.
+torch, gsplat, Numba, SciPy, OpenCV, psutil, platformdirs, rich, jaxtyping, roma, pytorch-msssim.
 """
 
 import argparse
@@ -16,15 +16,17 @@ from benchmarks.common import HOLDOUT_EVERY, now, run_steps
 from benchmarks.plain_gsplat import PlainGsplat
 from minute4d_ns.fit import Fit
 from minute4d_ns.settings import Minute4DSettings
-from splat4d.demo.film import Shoot, film_video
+from motionsplicer_ns.fit import Fit as RigFit
+from motionsplicer_ns.settings import MotionSplicerSettings
+from splat4d.demo.film import RIG_SHOOT, Shoot, film_rig, film_video
 from splat4d.fit.loss import PictureLoss
 from splat4d.metrics import mean_psnr
 from splat4d.render.conventions import TALLIES, Rasterizer
 from splat4d.render.cpu.rasterizer import CpuRasterizer
 from splat4d.render.cuda import GsplatRasterizer
 from splat4d.render.device import usable_device
-from splat4d.render.picture import render
-from splat4d.splits import Splits, split
+from splat4d.render.picture import render_scene
+from splat4d.splits import Splits, split, split_rig
 
 TOLERANCE = 0.02
 """gsplat cuts each splat off at the tiles within three sigma, and the CPU kernels do not."""
@@ -53,13 +55,13 @@ def differences(fit: Fit, device: torch.device) -> dict[str, float]:
     return {name: float((ours - theirs).norm() / ours.norm()) for name, ours, theirs in pairs}
 
 
-def report(name: str, method: Fit | PlainGsplat, splits: Splits, device: torch.device) -> None:
+def report(name: str, method: Fit | PlainGsplat | RigFit, splits: Splits, device: torch.device) -> None:
     torch.cuda.reset_peak_memory_stats(device)
     seconds, scene = run_steps(method, device), method.scene
     views = [(view.camera.to(device), view.frame) for view in splits.train.views]
     start = now(device)
     for view in views:
-        render(scene.gaussians, *view)
+        render_scene(scene, *view)
     fps, megabytes = len(views) / (now(device) - start), torch.cuda.max_memory_allocated(device) / 1e6
     print(
         f"{name}: {1e3 * seconds / method.steps:.2f} ms a step, {seconds:.0f} s, {fps:.0f} fps, {megabytes:.0f} MB, "
@@ -68,7 +70,7 @@ def report(name: str, method: Fit | PlainGsplat, splits: Splits, device: torch.d
     )
 
 
-def compare(shoot: Shoot, steps: int | None, device: torch.device) -> None:
+def compare(shoot: Shoot, rig: Shoot, steps: int | None, device: torch.device) -> None:
     splits = split(film_video(shoot), holdout_every=HOLDOUT_EVERY)
     fit = Fit(splits, Minute4DSettings(), device, steps)
     found = differences(fit, device)
@@ -76,6 +78,8 @@ def compare(shoot: Shoot, steps: int | None, device: torch.device) -> None:
     report("minute4d", fit, splits, device)
     del fit
     report("plain gsplat", PlainGsplat(Fit(splits, Minute4DSettings(), device, steps)), splits, device)
+    splits = split_rig(film_rig(16, rig))
+    report("motionsplicer", RigFit(splits, MotionSplicerSettings(), device, steps), splits, device)
     if not all(value < TOLERANCE for value in found.values()):
         raise SystemExit("The CPU and CUDA paths disagree.")
 
@@ -88,4 +92,4 @@ if __name__ == "__main__":
     if device.type != "cuda":
         raise SystemExit("This benchmark needs a GPU on which gsplat runs.")
     print(torch.cuda.get_device_name(device), "with torch", torch.__version__)
-    compare(Shoot(*given.shoot), given.steps, device)
+    compare(Shoot(*given.shoot), RIG_SHOOT, given.steps, device)

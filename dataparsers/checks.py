@@ -66,8 +66,7 @@ def numbers(file: object, table: dict[str, Any], key: str, *shape: int | str) ->
 
 def _require_each(file: object, good: np.ndarray, fault: str) -> None:
     if not good.all():
-        which = f"frame {np.argmin(good)}" if len(good) > 1 else "it"
-        raise InputError(f"{file}: {which} has {fault}. Export the recording again.")
+        raise InputError(f"{file}: frame {np.argmin(good)} has {fault}. Export the recording again.")
 
 
 def rigid_poses(file: object, matrices: Float[np.ndarray, "T 4 4"]) -> Float[np.ndarray, "T 4 4"]:

@@ -57,7 +57,12 @@ class Fit:
     def scene(self) -> Scene:
         splits = self._splits
         return Scene(
-            self.gaussians, self._aligner.corrections, splits.train.fps, splits.model_from_source, splits.scale
+            self.gaussians,
+            self._aligner.corrections,
+            splits.train.fps,
+            splits.model_from_source,
+            splits.scale,
+            splits.viewpoints,
         )
 
     def step(self, step: int) -> dict[str, Tensor]:

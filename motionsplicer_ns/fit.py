@@ -82,6 +82,7 @@ class Fit:
             splits.train.fps,
             splits.model_from_source,
             splits.scale,
+            splits.viewpoints,
             Skin(rigging.handles, rigging.weights, rigging.motion, self._hierarchy),
             tuple(self.descent.backdrop.tolist()),
             NEAR,

@@ -16,7 +16,7 @@ from motionsplicer_ns.field import SkinningField
 from motionsplicer_ns.probes import Probes
 from splat4d.render.skinning import skinner_for
 from splat4d.scene.gaussians import Gaussians4D
-from splat4d.scene.skin import Motion, carry, transforms
+from splat4d.scene.skin import Motion, carry, strongest, transforms
 
 MAX_HANDLES = 256
 PROBES = 6000
@@ -69,7 +69,7 @@ class Rigging:
 
     @property
     def owners(self) -> Int[Tensor, "M"]:
-        return self.handles.gather(0, self.weights.max(0, keepdim=True).indices)[0].long()
+        return strongest(self.handles, self.weights)
 
     def posed(self, frame: int) -> Gaussians4D:
         """It holds until the next call."""

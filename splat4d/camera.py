@@ -33,6 +33,12 @@ class Camera:
         stretch = self.intrinsics.new_tensor([[width / self.width], [height / self.height], [1]])
         return replace(self, intrinsics=stretch * self.intrinsics, width=width, height=height)
 
+    def moved(self, new_from_old: Float[Tensor, "4 4"]) -> "Camera":
+        """In another world frame, which may have other units."""
+        pose = self.camera_from_world.double().cpu() @ new_from_old.double().inverse()
+        pose[:3] *= new_from_old[:3, 0].norm()
+        return replace(self, camera_from_world=pose)
+
     def within(self, side: int) -> "Camera":
         """Shrunk, if need be, to at most this many pixels on its longer side."""
         factor = max(self.width, self.height, side) / side

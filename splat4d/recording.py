@@ -6,7 +6,6 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-import torch
 from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
@@ -96,18 +95,15 @@ class Recording:
 
     def moved(self, new_from_old: Float[Tensor, "4 4"], scale: float) -> "Recording":
         """In another world frame: first a rigid motion, then a scale."""
-        old_from_new, rotation = torch.linalg.inv(new_from_old), new_from_old[:3, :3]
-
-        def move(camera: Camera) -> Camera:
-            pose = camera.camera_from_world.double() @ old_from_new
-            pose[:3, 3] *= scale
-            return replace(camera, camera_from_world=pose)
-
+        rotation, scaled = new_from_old[:3, :3], new_from_old * new_from_old.new_tensor([[scale]] * 3 + [[1]])
         tracks = self.tracks and replace(
             self.tracks, positions=((self.tracks.positions.double() @ rotation.T + new_from_old[:3, 3]) * scale).float()
         )
         up = None if self.up is None else rotation @ self.up.double()
-        views = (replace(view, depth_scale=view.depth_scale * scale) for view in self._with_cameras(move).views)
+        views = (
+            replace(view, depth_scale=view.depth_scale * scale)
+            for view in self._with_cameras(lambda c: c.moved(scaled)).views
+        )
         return replace(self, views=tuple(views), up=up, tracks=tracks)
 
     def _with_cameras(self, change: Callable[[Camera], Camera]) -> "Recording":

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from jaxtyping import Float
@@ -10,6 +11,7 @@ from torch import Tensor
 from splat4d.errors import InputError
 from splat4d.placement import placement
 from splat4d.recording import Recording, View
+from splat4d.scene.viewpoints import Viewpoints
 
 MIN_SIDE = 16
 
@@ -36,6 +38,11 @@ class Splits:
     def seconds(self) -> float:
         """From the first frame to the last."""
         return max(self.span[1] - self.span[0], 1) / self.train.fps
+
+    @cached_property
+    def viewpoints(self) -> Viewpoints:
+        cameras = {view.camera_name or str(view.frame): view.camera for view in self.train.views + self.held_out.views}
+        return Viewpoints.of([*cameras], [*cameras.values()])
 
     def correction_key(self, view: View) -> int | None:
         """Under which a scene's `Corrections` has this view. A rig's held-out camera has none."""

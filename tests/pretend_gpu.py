@@ -62,10 +62,10 @@ class PretendGpu(TorchFunctionMode):
 class Rasterizer(CpuRasterizer):
     """In gsplat's place, whose torch stand-in is too slow to train with."""
 
-    def forward(self, gaussians, camera, frame):
-        assert all(map(is_remote, (gaussians.table, camera.intrinsics, camera.camera_from_world)))
+    def draw(self, layers, camera):
+        assert all(map(is_remote, (*(layer.gaussians.table for layer in layers), camera.intrinsics)))
         with torch._C.DisableTorchFunction():
-            return mark(super().forward(gaussians, camera, frame).clone())
+            return mark(super().draw(layers, camera).clone())
 
     def backward(self, *tensors):
         assert all(map(is_remote, tensors))

@@ -1,16 +1,9 @@
 """nerfstudio's real commands, each in its own process."""
 
-import gzip
-import io
 import json
-import os
-import re
 import shutil
 import signal
-import subprocess
-import sysconfig
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import av
@@ -23,41 +16,10 @@ from websockets.sync.client import connect
 
 from splat4d.demo.film import Shoot
 
+from commands import raw, run, running, wait_for
 from recordings import write_record3d
 
 SHOOT = Shoot(frames=24, width=96, height=72)
-
-
-@contextmanager
-def running(command, *arguments, cwd):
-    offline = {"https_proxy": "http://127.0.0.1:9", "no_proxy": "", "TORCH_HOME": str(cwd), "PYTHONUNBUFFERED": "1"}
-    words = [Path(sysconfig.get_path("scripts"), command), *map(str, arguments)]
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(words, cwd=cwd, env=os.environ | offline, **streams) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def run(*words, cwd, status=0):
-    with running(*words, cwd=cwd) as process:
-        output = process.communicate(timeout=600)[0]
-    assert process.returncode == status and "Traceback" not in output, output
-    return output
-
-
-def wait_for(process, pattern):
-    lines = []
-    for line in process.stdout:
-        lines.append(line)
-        if match := re.search(pattern, line):
-            return match
-    raise AssertionError("".join(lines))
-
-
-def raw(file):
-    return np.load(io.BytesIO(gzip.decompress(file.read_bytes())))
 
 
 def truth(frame):
@@ -196,5 +158,7 @@ def test_a_run_of_every_stored_format_renders_as_it_did(stored, tmp_path):
         "raw-rgb",
         cwd=tmp_path,
     )
-    rendered = raw(tmp_path / "renders/test/raw-rgb/00004.npy.gz")
-    np.testing.assert_allclose(rendered, raw(stored / "00004.npy.gz"), atol=0.01)
+    (expected,) = stored.rglob("*.npy.gz")
+    rendered = raw(tmp_path / "renders/test/raw-rgb" / expected.relative_to(stored))
+    np.testing.assert_allclose(rendered, raw(expected), atol=0.01)
+    run("splat4d", "export", "--load-config", stored, "--output-dir", "out", "--format", "html", cwd=tmp_path)

@@ -14,5 +14,5 @@ def test_the_gpu_benchmark_runs_to_its_end(monkeypatch, capsys):
         monkeypatch.setattr(gsplat.rendering, name, stand_in)
     monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda _: None)
     monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda _: 0)
-    gpu.compare(Shoot(6, 40, 32), 5, torch.device("cpu"))
-    assert capsys.readouterr().out.count("dB held out") == 2
+    gpu.compare(Shoot(6, 40, 32), Shoot(2, 64, 48), 5, torch.device("cpu"))
+    assert capsys.readouterr().out.count("dB held out") == 3

@@ -3,7 +3,6 @@
 import io
 import json
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
@@ -17,7 +16,6 @@ from motionsplicer_ns.fit import Fit
 from motionsplicer_ns.schedule import Phase, Schedule
 from motionsplicer_ns.settings import MotionSplicerSettings
 from splat4d import metrics
-from splat4d.demo.film import Shoot, film_rig
 from splat4d.demo.world import Part, solids_at
 from splat4d.errors import InputError
 from splat4d.export.parts import write_parts
@@ -26,33 +24,8 @@ from splat4d.scene.scene import Scene
 from splat4d.splits import split_rig
 
 import pretend_gpu
-
-SHOOT = Shoot(frames=30, width=160, height=120)
-CPU = torch.device("cpu")
-
-
-def with_views(recording, change):
-    return replace(recording, views=tuple(map(change, recording.views)))
-
-
-RIG = with_views(film_rig(12, SHOOT), lambda view: replace(view, read_image=cache(view.read_image)))
-
-
-def fitted(splits, steps=None, stop=None, **settings):
-    torch.manual_seed(0)
-    fit = Fit(splits, MotionSplicerSettings(**settings), CPU, steps)
-    for step in range(fit.steps if stop is None else stop):
-        fit.step(step)
-    return fit
-
-
-@pytest.fixture(scope="module")
-def scene():
-    def forbidden():
-        raise AssertionError("a held-out picture was read")
-
-    guarded = with_views(RIG, lambda v: replace(v, read_image=forbidden) if v.camera_name in RIG.test_cameras else v)
-    return fitted(split_rig(guarded)).scene
+from rigs import RIG, SHOOT, fitted, with_views
+from samples import assert_same
 
 
 def test_held_out_cameras_are_predicted_to_the_last_frame(scene):
@@ -66,7 +39,7 @@ def test_the_parts_are_the_true_ones_the_late_mover_included(scene):
 
 
 def test_the_report_has_the_lid_on_its_hinge_and_the_balls_path(scene, tmp_path):
-    write_parts(scene, [views[0].camera for views in split_rig(RIG).train.rig.values()], tmp_path)
+    write_parts(scene, tmp_path)
     parts = json.loads((tmp_path / "parts.json").read_text())["parts"]
     poses = {solid.part: solid.world_from_solid for solid in solids_at(0)}
     cart, lid, ball, crate = (
@@ -87,7 +60,7 @@ def stored(state):
 
 def test_a_skinned_scene_is_stored_whole(scene):
     loaded = Scene.from_state_dict(stored(scene.state_dict()))
-    torch.testing.assert_close(loaded.state_dict(), scene.state_dict(), atol=0, rtol=0)
+    assert_same(loaded.state_dict(), scene.state_dict())
     assert torch.equal(loaded.posed(7.5).table, scene.posed(7.5).table)
 
 
@@ -129,7 +102,7 @@ def test_a_noisy_still_scene_has_no_parts_and_each_cameras_colour_is_learnt(fram
     true = np.log([*gains.values()][:12])
     assert not scene.gaussians.parts.any()
     np.testing.assert_allclose(scene.corrections.log_gains, true - true.mean(0), atol=0.02)
-    write_parts(scene, [RIG.views[0].camera], tmp_path)
+    write_parts(scene, tmp_path)
     assert json.loads((tmp_path / "parts.json").read_text())["parts"] == []
 
 
@@ -147,7 +120,7 @@ def test_a_camera_with_a_wrong_pose_is_named(turn):
 
 def test_replay_is_bounded_spread_over_the_recording_and_restorable(monkeypatch):
     monkeypatch.setattr(footage, "REPLAY_PICTURES", (40, 40))
-    streamed, restored = (footage.RigFootage(split_rig(RIG, 4).train, CPU) for _ in range(2))
+    streamed, restored = (footage.RigFootage(split_rig(RIG, 4).train, torch.device("cpu")) for _ in range(2))
     for frame in range(30):
         streamed.keep_for_replay(frame)
     restored.restore_replay(30)
@@ -174,6 +147,6 @@ def test_a_whole_run_keeps_to_its_device_and_a_step_within_a_frame_reads_nothing
             fit.step(step)
             quiet += gpu.reads == before
         fit.resume(fit.scene, fit.state_dict())
-        write_parts(fit.scene, [splits.train.views[0].camera], tmp_path)
+        write_parts(fit.scene, tmp_path)
         assert fit.scene.gaussians.parts.any() and metrics.mean_psnr(fit.scene, splits.held_out.views) > 20
     assert quiet >= 250 - len(Schedule(12, 10, 250).visits) - 1

@@ -11,8 +11,9 @@ from splat4d.errors import InputError
 from splat4d.render.picture import render
 from splat4d.scene.corrections import Corrections
 from splat4d.scene.scene import FORMAT_VERSION, Scene
+from splat4d.scene.viewpoints import Viewpoints
 
-from samples import random_camera, random_gaussians
+from samples import assert_same, random_camera, random_gaussians
 
 seeds = st.integers(0, 2**31)
 
@@ -70,10 +71,15 @@ def test_a_held_out_frame_takes_the_mean_of_its_neighbours_corrections():
 
 def test_a_scene_is_stored_without_code_and_a_later_format_is_refused():
     scene = Scene(
-        random_gaussians(9, 1, 2), Corrections([4], torch.randn(1, 6), torch.randn(1, 3)), 25.0, torch.eye(4), 0.5
+        random_gaussians(9, 1, 2),
+        Corrections([4], torch.randn(1, 6), torch.randn(1, 3)),
+        25.0,
+        torch.eye(4),
+        0.5,
+        Viewpoints.overview(),
     )
     torch.save(scene.state_dict(), file := io.BytesIO())
     state = torch.load(io.BytesIO(file.getvalue()), weights_only=True)
-    torch.testing.assert_close(Scene.from_state_dict(state).state_dict(), scene.state_dict(), atol=0, rtol=0)
+    assert_same(Scene.from_state_dict(state).state_dict(), scene.state_dict())
     with pytest.raises(InputError, match="Upgrade"):
         Scene.from_state_dict(state | {"version": FORMAT_VERSION + 1})

@@ -16,6 +16,7 @@ from splat4d.render.cpu.skinning import CpuSkinner
 from splat4d.render.labels import part_ids
 from splat4d.render.skinning import TorchSkinner
 from splat4d.scene.gaussians import FOREVER, Gaussians4D
+from splat4d.scene.layer import Layer
 from splat4d.scene.skin import Motion, carry
 
 from samples import random_camera, random_gaussians
@@ -108,5 +109,5 @@ def test_each_pixel_gets_the_part_in_front_and_never_a_blend_of_numbers():
     gaussians.means[:] = camera.unproject(pixels, torch.tensor([2, 2.5, 2]))
     gaussians.log_scales[:], gaussians.opacity_logits[:], gaussians.velocities[:] = -1.5, 8, 0
     gaussians.log_durations[:], gaussians.parts[:] = FOREVER, torch.tensor([5, 70, 0])
-    ids = part_ids(gaussians, camera, 0)
+    ids = part_ids([Layer(gaussians, 0)], camera)
     assert ids[20, [20, 28, 50, 0]].tolist() == [5, 70, 0, 0] and set(ids.unique().tolist()) == {0, 5, 70}

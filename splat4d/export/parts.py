@@ -1,7 +1,6 @@
 """What a skinned scene's parts are, for people and programs: `parts.json` and `parts.png`."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +20,9 @@ VERSION = 1
 SIDE, VIEWS = 800, 4
 
 
-def write_parts(scene: Scene, cameras: Sequence[Camera], folder: Path) -> None:
+def write_parts(scene: Scene, folder: Path) -> None:
     (folder / "parts.json").write_text(json.dumps({"version": VERSION, "parts": describe(scene)}, indent=2) + "\n")
+    cameras = [*scene.cameras().values()]
     tiles = [_numbered(scene, camera) for camera in cameras[:: -(-len(cameras) // VIEWS)]]
     height, width = np.max([tile.shape[:2] for tile in tiles], 0).tolist()
     columns = 2 if width > height else len(tiles)
@@ -35,12 +35,11 @@ def write_parts(scene: Scene, cameras: Sequence[Camera], folder: Path) -> None:
 def describe(scene: Scene) -> list[dict[str, Any]]:
     """In the recording's own axes and units."""
     scene, (start, stop) = scene.to("cpu"), map(int, scene.span)
-    assert scene.skin
-    hierarchy, parts = scene.skin.hierarchy, scene.gaussians.parts
-    source_from_model = torch.linalg.inv(scene.model_from_source).float()
+    hierarchy, parts = scene.hierarchy, scene.gaussians.parts
+    source_from_model = scene.from_source.inverse().float()
 
     def in_source(points: Float[Tensor, "*N 3"]) -> Float[Tensor, "*N 3"]:
-        return points / scene.scale @ source_from_model[:3, :3].T + source_from_model[:3, 3]
+        return points @ source_from_model[:3, :3].T + source_from_model[:3, 3]
 
     movers = parts.nonzero()[:, 0]
     parts, opacities = parts[movers], scene.gaussians.opacity_logits[movers, 0].sigmoid()
@@ -77,8 +76,8 @@ def describe(scene: Scene) -> list[dict[str, Any]]:
 
 def _numbered(scene: Scene, camera: Camera) -> UInt8[np.ndarray, "H W 3"]:
     zoom, frame = SIDE / max(camera.width, camera.height), scene.span[0]
-    camera = clipped(camera.resized(round(zoom * camera.width), round(zoom * camera.height)), scene)
-    ids = part_ids(scene.posed(frame), camera, frame)
+    camera = clipped(camera.resized(round(zoom * camera.width), round(zoom * camera.height)), scene.near)
+    ids = part_ids([scene.layer(frame)], camera)
     picture = cv2.convertScaleAbs(painted(render_scene(scene, camera, frame), ids).cpu().numpy(), alpha=255)
     for part in ids[ids > 0].unique().tolist():
         depth = cv2.distanceTransform(np.pad((ids == part).byte().cpu().numpy(), 1), cv2.DIST_L2, 3)

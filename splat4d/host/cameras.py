@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import roma
 import torch
 from nerfstudio.cameras.cameras import Cameras
 
@@ -40,3 +41,11 @@ def from_nerfstudio(camera: Cameras) -> Camera:
     world_from_camera[:3] = flip_axes(camera.camera_to_worlds.reshape(3, 4))
     intrinsics = camera.get_intrinsics_matrices().reshape(3, 3)
     return Camera(torch.linalg.inv(world_from_camera), intrinsics, int(camera.width), int(camera.height))
+
+
+def along_ray(origin: Sequence[float], direction: Sequence[float]) -> Camera:
+    """With a single, narrow pixel."""
+    pose = torch.eye(4)
+    pose[:3, :3] = roma.rigid_vectors_registration(pose.new_tensor([direction]), pose[2:3, :3])
+    pose[:3, 3] = -pose[:3, :3] @ pose.new_tensor(origin)
+    return Camera(pose, torch.tensor([[500, 0, 0.5], [0, 500, 0.5], [0, 0, 1]]), 1, 1)

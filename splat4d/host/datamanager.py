@@ -45,6 +45,8 @@ class RecordingDataset(InputDataset):
 class RecordingDataManager(VanillaDataManager):
     """`ns-render spiral` insists on this base class, and `ns-render dataset` on that of the config."""
 
+    run_folder = Path()
+
     def __init__(
         self,
         config: RecordingDataManagerConfig,
@@ -82,4 +84,5 @@ class RecordingDataManager(VanillaDataManager):
         return width * height
 
     def get_datapath(self) -> Path:
-        return self.config.dataparser.data or Path("demo")
+        """Where the viewer keeps camera paths."""
+        return self.run_folder

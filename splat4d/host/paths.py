@@ -1,6 +1,6 @@
 """nerfstudio's camera paths, with time that advances."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -8,6 +8,9 @@ from nerfstudio.cameras import camera_paths
 from nerfstudio.cameras.cameras import Cameras, CameraType
 
 from splat4d.errors import InputError
+
+if TYPE_CHECKING:
+    from splat4d.splits import Splits
 
 
 def interpolated(cameras: Cameras, steps: int, order_poses: bool) -> Cameras:
@@ -21,7 +24,7 @@ def interpolated(cameras: Cameras, steps: int, order_poses: bool) -> Cameras:
     return path
 
 
-def from_json(description: dict[str, Any], recording_seconds: float) -> Cameras:
+def from_json(description: dict[str, Any], splits: "Splits", start: float | None) -> Cameras:
     """A path that sets no times plays at the recording's own speed. The viewer writes zeros where none were set."""
     path = camera_paths.get_path_from_json(description)
     if path.camera_type[0] != CameraType.PERSPECTIVE.value:
@@ -30,5 +33,13 @@ def from_json(description: dict[str, Any], recording_seconds: float) -> Cameras:
         )
     overridden = any(keyframe.get("override_time_enabled") for keyframe in description.get("keyframes", []))
     if path.times is None or not (overridden or path.times.any()):
-        path.times = torch.arange(len(path))[:, None] * (description["seconds"] / len(path) / recording_seconds)
+        play(path, description["seconds"], splits, start)
     return path
+
+
+def play(path: Cameras, seconds: float, splits: "Splits", start: float | None) -> None:
+    """Makes the recording run at its own speed along the path, from that frame or else its first."""
+    skipped = 0 if start is None else (start - splits.span[0]) / splits.train.fps
+    path.times = (
+        skipped + torch.arange(len(path), dtype=torch.float64)[:, None] * (seconds / len(path))
+    ) / splits.seconds

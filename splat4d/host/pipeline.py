@@ -27,4 +27,4 @@ class ScenePipeline(VanillaPipeline):
             )
         super().__init__(config, usable_device(device), **kwargs)
         splits, panel = self.datamanager.splits, self.model.viewer_panel
-        panel.home, panel.seconds = splits.train.views[0].camera, splits.seconds
+        panel.home, panel.span, panel.fps = splits.train.views[0].camera, splits.span, splits.train.fps

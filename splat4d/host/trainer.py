@@ -57,6 +57,7 @@ class SceneTrainer(Trainer):
     config: SceneTrainerConfig
 
     def setup(self, test_mode: str = "val") -> None:
+        self.config.data = None  # or the viewer would keep camera paths in the recording
         with one_line_errors():
             super().setup(test_mode)
 
@@ -98,7 +99,7 @@ class SceneTrainer(Trainer):
 
     def train_iteration(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, float]]:
         fit = self.pipeline.model.fit
-        terms = fit.step(step)
+        terms = self.pipeline.model.step(step)
         if fit.stage and step % self.config.logging.steps_per_log == 0:
             _show_stage(fit.stage, step)
         return torch.stack(list(terms.values())).sum(), terms, {"gaussians": len(fit.gaussians)}
@@ -114,7 +115,7 @@ class SceneTrainer(Trainer):
         if scene.skin:
             from splat4d.export.parts import write_parts
 
-            write_parts(scene, [views[0].camera for views in splits.train.rig.values()], self.base_dir)
+            write_parts(scene, self.base_dir)
             objects = scene.skin.hierarchy.object_of_part[scene.gaussians.parts.unique()]
             if objects.any():
                 found = f"Moving parts: {objects.count_nonzero()}. Objects: {len(objects[objects > 0].unique())}."

@@ -1,14 +1,18 @@
 """What both rasterisers agree on. The numbers are gsplat's."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from jaxtyping import Bool, Float
 from torch import Tensor
 
 from splat4d.camera import Camera
 from splat4d.scene.gaussians import Gaussians4D
+
+if TYPE_CHECKING:
+    from splat4d.scene.layer import Layer
 
 BLUR = 0.3
 """Added to the diagonal of each projected covariance, in square pixels."""
@@ -36,6 +40,11 @@ STAKE = 4
 TALLIES = 5
 
 
+def ghost_levels(layers: Sequence["Layer"]) -> list[float]:
+    """Rising to 1. Each adds the picture of the layers that are at least so solid, times its step from the last."""
+    return sorted({1.0, *(layer.ghost for layer in layers)})
+
+
 @dataclass(frozen=True)
 class Gradients:
     table: Float[Tensor, "D N"]
@@ -47,6 +56,10 @@ class Rasterizer(Protocol):
     """Results may share memory with the rasteriser: they hold until its next `forward`."""
 
     def forward(self, gaussians: Gaussians4D, camera: Camera, frame: float) -> Float[Tensor, "5 H W"]: ...
+
+    def draw(self, layers: Sequence["Layer"], camera: Camera) -> Float[Tensor, "5 H W"]:
+        """Of posed layers. It has no backward pass."""
+        ...
 
     def backward(
         self, plane_grads: Float[Tensor, "5 H W"], error: Float[Tensor, "H W"], tally: Float[Tensor, "5 N"]

@@ -1,6 +1,7 @@
 """Pictures of which part each pixel shows."""
 
 import colorsys
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -8,26 +9,33 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from splat4d.camera import Camera
-from splat4d.render.picture import rasterizer_for
+from splat4d.render.picture import draw_planes
 from splat4d.scene.gaussians import COLOUR, Gaussians4D
 from splat4d.scene.harmonics import DC
+from splat4d.scene.layer import Layer
 
 REACH = 3
 """Pixels within which a mixed pixel looks for its part."""
 
 
-@torch.no_grad()
-def part_ids(gaussians: Gaussians4D, camera: Camera, frame: float) -> Int[Tensor, "H W"]:
-    """Their bits are drawn as colours, three at a time. A part with over half of a pixel wins it."""
-    device, parts = gaussians.table.device, int(gaussians.parts.max()) + 1
+def recoloured(layer: Layer, colours: Float[Tensor, "Q 3"]) -> Layer:
+    """With one colour for each part."""
+    gaussians = layer.gaussians
+    table = torch.cat([gaussians.table[:COLOUR], ((colours.T - 0.5) / DC).index_select(1, gaussians.parts)])
+    harmonics = replace(gaussians.harmonics, degree=0, time_order=0)
+    return replace(layer, gaussians=Gaussians4D(table, gaussians.parts, harmonics))
+
+
+def part_ids(layers: Sequence[Layer], camera: Camera) -> Int[Tensor, "H W"]:
+    """Their bits are drawn as colours, three at a time. A part with over half of a pixel wins it. Ghosts are solid."""
+    layers = [replace(layer.posed(), ghost=1.0) for layer in layers if len(layer.gaussians)]
+    device = layers[0].gaussians.table.device if layers else camera.intrinsics.device
+    parts = 1 + max((int(layer.gaussians.parts.max()) for layer in layers), default=0)
     bits = torch.arange(3 * -(-max(parts - 1, 1).bit_length() // 3), device=device)
     codes = (torch.arange(parts, device=device)[:, None] >> bits & 1).float()
-    rasterizer, harmonics = rasterizer_for(device), replace(gaussians.harmonics, degree=0, time_order=0)
-    passes = []
-    for three in codes.split(3, 1):
-        table = torch.cat([gaussians.table[:COLOUR], ((three.T - 0.5) / DC).index_select(1, gaussians.parts)])
-        planes = rasterizer.forward(Gaussians4D(table, gaussians.parts, harmonics), camera.to(device), frame)
-        passes.append(planes[:3] - 0.5)
+    passes = [
+        draw_planes([recoloured(each, three) for each in layers], camera)[:3] - 0.5 for three in codes.split(3, 1)
+    ]
     shares = torch.cat(passes)
     ids = ((shares > 0) << bits[:, None, None]).sum(0)
     # Where parts mix, their bits can spell another. But if the dissent over all bits is under 1, that part is there.

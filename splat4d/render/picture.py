@@ -1,5 +1,7 @@
 """A camera and Gaussians give a picture, on whichever device holds them."""
 
+import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -7,9 +9,14 @@ from jaxtyping import Float
 from torch import Tensor
 
 from splat4d.camera import NEAR, Camera
-from splat4d.render.conventions import ACCUMULATION, DEPTH, Rasterizer
+from splat4d.render.conventions import ACCUMULATION, DEPTH, PLANES, Rasterizer
 from splat4d.scene.gaussians import Gaussians4D
+from splat4d.scene.layer import Layer
 from splat4d.scene.scene import Scene
+
+CLOSE = 0.7
+"""Nearer to the subject than this, a camera's near plane draws in."""
+_kept = threading.local()
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,9 @@ class Picture:
     depth: Float[Tensor, "H W 1"]
     """Along z. Where nothing is drawn, the furthest depth in the picture."""
     accumulation: Float[Tensor, "H W 1"]
+
+    def over(self, backdrop: Sequence[float] | Tensor) -> Float[Tensor, "H W 3"]:
+        return self.rgb.addcmul(1 - self.accumulation, torch.as_tensor(backdrop).to(self.rgb))
 
 
 def rasterizer_for(device: torch.device) -> Rasterizer:
@@ -32,21 +42,33 @@ def rasterizer_for(device: torch.device) -> Rasterizer:
 
 
 @torch.no_grad()
-def render(gaussians: Gaussians4D, camera: Camera, frame: float) -> Picture:
-    device = gaussians.table.device
-    planes = rasterizer_for(device).forward(gaussians, camera.to(device), frame)
-    accumulation = planes[ACCUMULATION, ..., None]
+def draw_planes(layers: Sequence[Layer], camera: Camera) -> Float[Tensor, "5 H W"]:
+    """They hold until this thread draws again."""
+    if not layers:
+        return camera.intrinsics.new_zeros(PLANES, camera.height, camera.width, dtype=torch.float32)
+    device = layers[0].gaussians.table.device
+    if getattr(_kept, "device", None) != device:  # a rasteriser keeps its memory from frame to frame
+        _kept.device, _kept.rasterizer = device, rasterizer_for(device)
+    return _kept.rasterizer.draw([layer.posed() for layer in layers], camera.to(device))
+
+
+def draw(layers: Sequence[Layer], camera: Camera) -> Picture:
+    planes = draw_planes(layers, camera)
+    accumulation = planes[ACCUMULATION, ..., None].clone()
     depth = planes[DEPTH, ..., None] / accumulation.clamp(min=1e-6)
-    return Picture(
-        torch.stack(planes[:3].unbind(), -1), torch.where(accumulation > 0, depth, depth.max()), accumulation
+    rgb = planes[:3].clone().permute(1, 2, 0)
+    return Picture(rgb, torch.where(accumulation > 0, depth, depth.max()), accumulation)
+
+
+def render(gaussians: Gaussians4D, camera: Camera, frame: float) -> Picture:
+    return draw([Layer(gaussians, frame)], camera)
+
+
+def clipped(camera: Camera, near: float) -> Camera:
+    return (
+        replace(camera, near=max(near * min(float(camera.position.norm()) / CLOSE, 1), NEAR)) if near > NEAR else camera
     )
 
 
-def clipped(camera: Camera, scene: Scene) -> Camera:
-    """With the scene's near plane, which draws in as the camera comes close to the subject."""
-    return replace(camera, near=max(scene.near * min(float(camera.position.norm()) / 0.7, 1), NEAR))
-
-
 def render_scene(scene: Scene, camera: Camera, frame: float) -> Float[Tensor, "H W 3"]:
-    picture = render(scene.posed(frame), clipped(camera, scene), frame)
-    return picture.rgb + (1 - picture.accumulation) * picture.rgb.new_tensor(scene.backdrop)
+    return draw([scene.layer(frame)], clipped(camera, scene.near)).over(scene.backdrop)

@@ -74,6 +74,9 @@ class Gaussians4D:
     def to(self, device: torch.device | str) -> "Gaussians4D":
         return replace(self, table=self.table.to(device), parts=self.parts.to(device))
 
+    def alive(self, frame: float) -> Bool[Tensor, "N"]:
+        return ((frame - self.times) * torch.exp(-self.log_durations))[:, 0].abs() < LIFETIME
+
     def at(self, frame: float) -> Gaussians3D:
         # One split, not a slice per field, so that autograd builds the table's gradient once.
         fields = self.table.split([3, 3, 4, 1, 3, 1, 1, self.harmonics.size])

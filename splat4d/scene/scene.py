@@ -1,22 +1,25 @@
 """The output type, and its stored form: tensors and plain values only, so that loading it runs no code."""
 
 import math
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from splat4d.camera import NEAR
+from splat4d.camera import NEAR, Camera
 from splat4d.errors import InputError
-from splat4d.render.skinning import skinner_for
 from splat4d.scene.corrections import Corrections
 from splat4d.scene.gaussians import Gaussians4D
 from splat4d.scene.harmonics import Harmonics
+from splat4d.scene.layer import Layer
 from splat4d.scene.skin import Hierarchy, Motion, Skin
+from splat4d.scene.viewpoints import Viewpoints
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 had no viewpoints, skin, backdrop or near plane."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Scene:
     model_from_source: Float[Tensor, "4 4"]
     scale: float
     """A point of the recording lies at `scale * (model_from_source @ point)` in the scene."""
+    viewpoints: Viewpoints
     skin: Skin | None = None
     backdrop: tuple[float, ...] = (0.0, 0.0, 0.0)
     """The colour behind all Gaussians."""
@@ -39,15 +43,37 @@ class Scene:
         """The first and the last source frame."""
         return self.gaussians.harmonics.start, self.gaussians.harmonics.stop
 
+    @property
+    def from_source(self) -> Float[Tensor, "4 4"]:
+        matrix = self.model_from_source.double().clone()
+        matrix[:3] *= self.scale
+        return matrix
+
+    @cached_property
+    def hierarchy(self) -> Hierarchy:
+        """A video's parts are each an object."""
+        if self.skin:
+            return self.skin.hierarchy
+        numbers = torch.arange(int(self.gaussians.parts.max()) + 1 if len(self.gaussians) else 1)
+        return Hierarchy(numbers[:1], numbers, 0 * numbers, torch.zeros(len(numbers), 3))
+
+    def cameras(self) -> dict[str, Camera]:
+        """The recording's own, with their refined poses."""
+        cameras = self.viewpoints.cameras()
+        if self.skin:
+            return cameras
+        corrections = self.corrections.to("cpu")
+        return {name: corrections.apply(cameras[name], int(name))[0] for name in sorted(cameras, key=int)}
+
+    def layer(self, frame: float) -> Layer:
+        skin = self.skin
+        return Layer(
+            self.gaussians, frame, binding=skin and (skin.handles, skin.weights, skin.motion.at(frame - self.span[0]))
+        )
+
     def posed(self, frame: float) -> Gaussians4D:
         """The Gaussians to draw at this frame."""
-        if self.skin is None:
-            return self.gaussians
-        table, skin = self.gaussians.table, self.skin
-        posed = skinner_for(table.device).forward(
-            table, skin.handles, skin.weights, skin.motion.at(frame - self.span[0])
-        )
-        return replace(self.gaussians, table=posed)
+        return self.layer(frame).posed().gaussians
 
     def is_of_same_views(self, other: "Scene") -> bool:
         """And has the same harmonics, so that one's training can go on from the other."""
@@ -66,20 +92,21 @@ class Scene:
 
     @staticmethod
     def from_state_dict(state: dict[str, Any]) -> "Scene":
-        fields = dict(state)
-        if fields.pop("version") > FORMAT_VERSION:
+        values = dict(state)
+        if values.pop("version") > FORMAT_VERSION:
             raise InputError(
                 f"This run has format {state['version']}, from a later splat4d. Upgrade splat4d to open it."
             )
         harmonics = Harmonics(**state["gaussians"]["harmonics"])
-        fields["gaussians"] = Gaussians4D(**state["gaussians"] | {"harmonics": harmonics})
-        fields["corrections"] = Corrections(*state["corrections"].values())
+        values["gaussians"] = Gaussians4D(**state["gaussians"] | {"harmonics": harmonics})
+        values["corrections"] = Corrections(*state["corrections"].values())
+        values["viewpoints"] = Viewpoints(**state["viewpoints"]) if "viewpoints" in state else Viewpoints.overview()
         if skin := state.get("skin"):
             motion, hierarchy = Motion(**skin["motion"]), Hierarchy(**skin["hierarchy"])
-            fields["skin"] = Skin(skin["handles"], skin["weights"], motion, hierarchy)
-        return Scene(**fields)
+            values["skin"] = Skin(skin["handles"], skin["weights"], motion, hierarchy)
+        return Scene(**values)
 
 
 def _plain(value: Any) -> Any:
     """As `dataclasses.asdict`, which would copy every tensor."""
-    return {name: _plain(field) for name, field in vars(value).items()} if is_dataclass(value) else value
+    return {field.name: _plain(getattr(value, field.name)) for field in fields(value)} if is_dataclass(value) else value

@@ -1,5 +1,6 @@
 """Handles that move rigidly, and the weights that bind Gaussians to them. Handle 0 is the still background's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import roma
@@ -28,10 +29,23 @@ class Motion:
 
     def at(self, time: float) -> Transforms:
         """Counted from the first row, and held at both ends."""
+        return transforms(self.centres, *self._between_rows(time))
+
+    def mixed(self, shares: Sequence[tuple[float, float]]) -> Transforms:
+        """Of several times, each with its share."""
+        (rotations, shifts), taken = self._between_rows(shares[0][0]), shares[0][1]
+        for time, share in shares[1:]:
+            (other_rotations, other_shifts), taken = self._between_rows(time), taken + share
+            rotations = continuous(torch.stack([rotations, other_rotations]))
+            rotations, shifts = rotations[0].lerp(rotations[1], share / taken), shifts.lerp(other_shifts, share / taken)
+        return transforms(self.centres, rotations, shifts)
+
+    def _between_rows(self, time: float) -> tuple[Float[Tensor, "P 4"], Float[Tensor, "P 3"]]:
         time = min(max(time, 0), len(self.shifts) - 1)
         before, after, share = int(time), min(int(time) + 1, len(self.shifts) - 1), time % 1
-        rotations, shifts = (rows[before].lerp(rows[after], share) for rows in (self.rotations, self.shifts))
-        return transforms(self.centres, rotations, shifts)
+        return self.rotations[before].lerp(self.rotations[after], share), self.shifts[before].lerp(
+            self.shifts[after], share
+        )
 
 
 @dataclass(frozen=True)
@@ -58,6 +72,10 @@ class Skin:
     motion: Motion
     hierarchy: Hierarchy
 
+    @property
+    def owners(self) -> Int[Tensor, "M"]:
+        return strongest(self.handles, self.weights)
+
     def to(self, device: torch.device | str) -> "Skin":
         return Skin(*(field.to(device) for field in vars(self).values()))
 
@@ -74,3 +92,13 @@ def transforms(
 def carry(transforms: Transforms, points: Float[Tensor, "*P 3"]) -> Float[Tensor, "*P 3"]:
     matrices = transforms[..., :12].unflatten(-1, (3, 4))
     return (matrices[..., :3] * points[..., None, :]).sum(-1) + matrices[..., 3]
+
+
+def strongest(handles: Int[Tensor, "K M"], weights: Float[Tensor, "K M"]) -> Int[Tensor, "M"]:
+    return handles.gather(0, weights.max(0, keepdim=True).indices)[0].long()
+
+
+def continuous(quaternions: Float[Tensor, "T *P 4"]) -> Float[Tensor, "T *P 4"]:
+    """The same rotations, with no jump in sign from row to row."""
+    signs = torch.where((quaternions[1:] * quaternions[:-1]).sum(-1, keepdim=True) < 0, -1, 1).cumprod(0)
+    return torch.cat([quaternions[:1], quaternions[1:] * signs])

@@ -7,9 +7,10 @@ behind a splat is the final colour less what has been blended so far.
 import numpy as np
 
 from splat4d.kernels import helper, kernel
-from splat4d.render.conventions import ACCUMULATION, LOG2_MIN_ALPHA, MAX_ALPHA, MIN_LIGHT
+from splat4d.render.conventions import ACCUMULATION, LOG2_MIN_ALPHA, MAX_ALPHA, MIN_LIGHT, PLANES
 from splat4d.render.cpu.splats import (
     BLUE,
+    GHOST,
     GREEN,
     LOG2_OPACITY,
     QUAD,
@@ -121,8 +122,15 @@ def _dim(state: np.ndarray, at: int, shape: tuple[float, ...]) -> tuple[Lanes, L
 
 @helper
 def _blend_tile(
-    tile: int, splats: np.ndarray, entries: np.ndarray, hits: np.ndarray, planes: np.ndarray, state: np.ndarray
-) -> None:
+    tile: int,
+    splats: np.ndarray,
+    entries: np.ndarray,
+    hits: np.ndarray,
+    level: float,
+    planes: np.ndarray,
+    state: np.ndarray,
+) -> float:
+    """Of the splats that are at least so solid, into `state`. Gives the least solid of them."""
     _, height, width = planes.shape
     for quad in range(QUADS):
         x, y = _quad_corner(tile, quad, width)
@@ -130,12 +138,15 @@ def _blend_tile(
         for channel in range(4):
             store(state, quad * STRIDE + CHANNELS + channel * WIDTH, broadcast(0.0))
 
-    (x, y), still_open = _quad_corner(tile, 0, width), 0
+    (x, y), still_open, faintest = _quad_corner(tile, 0, width), 0, np.float32(1)
     for k in range(len(entries)):
         if k % 64 == 0:  # not after every splat, or each loop would wait for the last one's arithmetic
             still_open = _open_quads(state)
         prefetch(splats, (entries[min(k + LOOK_AHEAD, len(entries) - 1)] & INDEX_MASK) * WIDTH)
         index = entries[k] & INDEX_MASK
+        if splats[index, GHOST] < level:
+            continue
+        faintest = min(faintest, splats[index, GHOST])
         shape, channels = _shape(splats, index), _channels(splats, index)
         quads, hit = _covered_quads(splats, index, x, y) & still_open, 0
         while quads:
@@ -147,15 +158,21 @@ def _blend_tile(
             hit |= quads & -quads & -np.int64(bits(reached) != 0)
             quads &= quads - 1
         hits[k] = hit
+    return faintest
 
+
+@helper
+def _add_tile(tile: int, state: np.ndarray, share: float, is_first: bool, planes: np.ndarray) -> None:
+    _, height, width = planes.shape
     for quad in range(QUADS):
         x, y = _quad_corner(tile, quad, width)
-        at, pixel, inside = quad * STRIDE, y * width + x, _inside(x, y, width, height)
-        for channel in range(4):
+        at, inside = quad * STRIDE, _inside(x, y, width, height)
+        store(state, at + CHANNELS + ACCUMULATION * WIDTH, 1.0 - abs(load(state, at + LIGHT)))
+        for plane in range(PLANES):
+            pixel, value = (plane * height + y) * width + x, share * load(state, at + CHANNELS + plane * WIDTH)
             store_quad(
-                planes, channel * height * width + pixel, width, inside, load(state, at + CHANNELS + channel * WIDTH)
+                planes, pixel, width, inside, value if is_first else value + load_quad(planes, pixel, width, inside)
             )
-        store_quad(planes, ACCUMULATION * height * width + pixel, width, inside, 1.0 - abs(load(state, at + LIGHT)))
 
 
 @kernel
@@ -167,13 +184,19 @@ def blend(
     entries: np.ndarray,
     hits: np.ndarray,
     planes: np.ndarray,
+    levels: np.ndarray,
     states: np.ndarray,
     histograms: np.ndarray,
 ) -> None:
     """Sorts `entries`, fills `planes` [5, H, W], and notes in `hits` which quads each entry reached."""
     tile_entries, tile_hits = entries[starts[tile] : starts[tile + 1]], hits[starts[tile] : starts[tile + 1]]
     sort_by_depth(tile_entries, tile_hits, histograms[thread])
-    _blend_tile(tile, splats, tile_entries, tile_hits, planes, states[thread])
+    done = np.float32(0)
+    for level in levels:
+        if level > done:  # a tile with no ghosts is blended once
+            faintest = _blend_tile(tile, splats, tile_entries, tile_hits, level, planes, states[thread])
+            _add_tile(tile, states[thread], faintest - done, done == 0, planes)
+            done = faintest
 
 
 @helper

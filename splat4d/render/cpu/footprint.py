@@ -49,6 +49,8 @@ class Shot(NamedTuple):
     frame: float
     cosines: np.ndarray
     directions: int
+    log2_opacity: float
+    ghost: float
 
 
 class Projected(NamedTuple):

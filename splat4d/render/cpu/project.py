@@ -7,7 +7,7 @@ import numpy as np
 from splat4d.kernels import helper, kernel
 from splat4d.render.conventions import LOG2_MIN_ALPHA
 from splat4d.render.cpu.footprint import BASIS, Shot, load_row, load_rows, project_group, store_basis, timing
-from splat4d.render.cpu.splats import QUAD, share_range, tile_box
+from splat4d.render.cpu.splats import GHOST, QUAD, share_range, tile_box
 from splat4d.scene.gaussians import (
     COLOUR,
     LIFETIME,
@@ -56,6 +56,7 @@ def _splat_group(table: np.ndarray, at: int, shot: Shot, scratch: np.ndarray) ->
     x = p.position[0] / z * shot.intrinsics[0, 0] + shot.intrinsics[0, 2]
     y = p.position[1] / z * shot.intrinsics[1, 1] + shot.intrinsics[1, 2]
     log2_opacity = -log2(1.0 + exp(-load_row(table, OPACITY_LOGIT, at, mask))) - 0.5 * LOG2E * age * age
+    log2_opacity += shot.log2_opacity
     reach = (log2_opacity - LOG2_MIN_ALPHA) * (2 / LOG2E)  # squared, in standard deviations
     left, right, across = _quad_span(x, sqrt(reach * p.xx), shot.width)
     top, bottom, down = _quad_span(y, sqrt(reach * p.yy), shot.height)
@@ -74,6 +75,7 @@ def _splat_group(table: np.ndarray, at: int, shot: Shot, scratch: np.ndarray) ->
     fields = x, y, k * p.yy, -2.0 * k * p.xy, k * p.xx, log2_opacity, red, green, blue, z, left, right, top, bottom
     for field in range(len(fields)):
         store(scratch, field * WIDTH, fields[field])
+    store(scratch, GHOST * WIDTH, broadcast(shot.ghost))
     transpose(scratch, 0)
     return bits(mask)
 
@@ -83,16 +85,21 @@ def project(
     share: int,
     thread: int,
     table: np.ndarray,
+    first_group: int,
     splats: np.ndarray,
     in_view: np.ndarray,
     counts: np.ndarray,
     scratches: np.ndarray,
     *shot_fields: Any,
 ) -> None:
-    """Fills `splats` [N, 16] where `in_view` [N / 16] has a bit, and adds to `counts` [SHARES, rows, columns]."""
+    """Fills `splats` [N, 16] where `in_view` [N / 16] has a bit, and adds to `counts` [SHARES, rows, columns].
+
+    Several tables can be projected into the same splats, each from its own first group on.
+    """
     scratch, shot = scratches[thread], Shot(*shot_fields)
-    for group in share_range(share, len(in_view)):
-        in_view[group] = lanes = _splat_group(table, group * WIDTH, shot, scratch)
+    own, past_last = share_range(share, len(in_view)), first_group + (table.shape[1] + WIDTH - 1) // WIDTH
+    for group in range(max(own.start, first_group), min(own.stop, past_last)):
+        in_view[group] = lanes = _splat_group(table, (group - first_group) * WIDTH, shot, scratch)
         while lanes:
             lane = lowest_bit(lanes)
             lanes &= lanes - 1

@@ -1,5 +1,8 @@
 """The CPU rasteriser: the Numba kernels, in order."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from jaxtyping import Float
@@ -7,13 +10,14 @@ from torch import Tensor
 
 from splat4d.camera import Camera
 from splat4d.kernels import Workspace
-from splat4d.render.conventions import PLANES, Gradients
+from splat4d.render.conventions import PLANES, Gradients, ghost_levels
 from splat4d.render.cpu import blend, tiles
 from splat4d.render.cpu.footprint import Shot
 from splat4d.render.cpu.project import project
 from splat4d.render.cpu.project_backward import project_backward
 from splat4d.render.cpu.splats import SHARES, TILE
 from splat4d.scene.gaussians import Gaussians4D
+from splat4d.scene.layer import Layer
 from splat4d.simd import WIDTH
 
 MAX_PAIRS = 2**31 - 1
@@ -24,23 +28,17 @@ class CpuRasterizer:
         self._workspace = Workspace()
 
     def forward(self, gaussians: Gaussians4D, camera: Camera, frame: float) -> Float[Tensor, "5 H W"]:
-        array, harmonics = self._workspace.array, gaussians.harmonics
-        self._table = gaussians.table.detach().contiguous().numpy()
-        self._shot = Shot(
-            camera.camera_from_world.contiguous().numpy(),
-            camera.intrinsics.contiguous().numpy(),
-            camera.width,
-            camera.height,
-            float(camera.near),
-            float(frame),
-            np.array(harmonics.cosines(frame), np.float32),
-            harmonics.directions,
-        )
-        self._splats = array("splats", len(gaussians), WIDTH)
-        self._in_view = array("in view", -(-len(gaussians) // WIDTH), dtype=np.int32)
+        return self.draw([Layer(gaussians, frame)], camera)
+
+    def draw(self, layers: Sequence[Layer], camera: Camera) -> Float[Tensor, "5 H W"]:
+        array, firsts = self._workspace.array, np.cumsum([0, *(-(-len(layer.gaussians) // WIDTH) for layer in layers)])
+        self._splats = array("splats", firsts[-1] * WIDTH, WIDTH)
+        self._in_view = array("in view", firsts[-1], dtype=np.int32)
         self._scratch = self._workspace.per_thread("scratch", 2 * WIDTH * WIDTH)
         counts = np.zeros((SHARES, -(-camera.height // TILE), -(-camera.width // TILE)), np.int32)
-        project(SHARES, self._table, self._splats, self._in_view, counts, self._scratch, *self._shot)
+        for layer, first in zip(layers, firsts, strict=False):
+            self._table, self._shot = layer.gaussians.table.detach().contiguous().numpy(), _shot(layer, camera)
+            project(SHARES, self._table, first, self._splats, self._in_view, counts, self._scratch, *self._shot)
 
         starts, share_starts = tiles.allocate(counts.reshape(SHARES, -1))
         self._tiles, self._pairs = len(starts) - 1, int(starts[-1])
@@ -53,7 +51,7 @@ class CpuRasterizer:
         self._states = self._workspace.per_thread("states", blend.STATE)
         self._blended = self._splats, starts, entries, hits, planes
         histograms = self._workspace.per_thread("histograms", tiles.DIGITS, dtype=np.int32)
-        blend.blend(self._tiles, *self._blended, self._states, histograms)
+        blend.blend(self._tiles, *self._blended, np.array(ghost_levels(layers), np.float32), self._states, histograms)
         return torch.from_numpy(planes)
 
     def backward(
@@ -68,4 +66,20 @@ class CpuRasterizer:
         visible = array("visible", len(self._in_view) * WIDTH, dtype=np.uint8)
         projected = self._table, self._splats, self._in_view
         project_backward(SHARES, *projected, pair_sums, grads, visible, tally.numpy(), self._scratch, *self._shot)
-        return Gradients(torch.from_numpy(grads), torch.from_numpy(visible[: len(self._splats)].view(bool)))
+        return Gradients(torch.from_numpy(grads), torch.from_numpy(visible[: grads.shape[1]].view(bool)))
+
+
+def _shot(layer: Layer, camera: Camera) -> Shot:
+    camera, harmonics = layer.seen_from(camera), layer.gaussians.harmonics
+    return Shot(
+        camera.camera_from_world.contiguous().numpy(),
+        camera.intrinsics.contiguous().numpy(),
+        camera.width,
+        camera.height,
+        float(camera.near),
+        float(layer.frame),
+        np.array(harmonics.cosines(layer.frame), np.float32),
+        harmonics.directions,
+        math.log2(max(layer.opacity, 1e-9)),
+        float(layer.ghost),
+    )

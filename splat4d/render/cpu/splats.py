@@ -14,6 +14,7 @@ TILE = QUAD * TILE_QUADS
 X, Y, XX, XY, YY, LOG2_OPACITY, RED, GREEN, BLUE, Z, LEFT, RIGHT, TOP, BOTTOM = range(14)
 FIRST_PAIR = 14
 """An int32: where the splat's run of (splat, tile) pairs starts."""
+GHOST = 15
 
 # A pair's sums over its pixels: moments of the gradient on log(alpha), gradients on colour and depth, and tallies.
 M, MX, MY, MXX, MXY, MYY, D_RED, D_GREEN, D_BLUE, D_Z, SUM_WEIGHT, SUM_BLAME = range(12)

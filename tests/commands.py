@@ -1,0 +1,44 @@
+"""Runs the real commands, each in its own process, offline."""
+
+import gzip
+import io
+import os
+import re
+import subprocess
+import sysconfig
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+
+@contextmanager
+def running(command, *arguments, cwd):
+    offline = {"https_proxy": "http://127.0.0.1:9", "no_proxy": "", "TORCH_HOME": str(cwd), "PYTHONUNBUFFERED": "1"}
+    words = [Path(sysconfig.get_path("scripts"), command), *map(str, arguments)]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(words, cwd=cwd, env=os.environ | offline, **streams) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def run(*words, cwd, status=0):
+    with running(*words, cwd=cwd) as process:
+        output = process.communicate(timeout=600)[0]
+    assert process.returncode == status and "Traceback" not in output, output
+    return output
+
+
+def wait_for(process, pattern):
+    lines = []
+    for line in process.stdout:
+        lines.append(line)
+        if match := re.search(pattern, line):
+            return match
+    raise AssertionError("".join(lines))
+
+
+def raw(file):
+    return np.load(io.BytesIO(gzip.decompress(file.read_bytes())))
