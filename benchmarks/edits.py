@@ -85,6 +85,7 @@ def cases(run: Run, path: Path, shoot: Shoot) -> dict[str, tuple[list[Edit], lis
         ),
         "ghost": (edit(cart, ghost=0.4), hidden(cart, 0.6)),
         "ghost-others": (edit(cart, ghost_others=0.3), hidden(movers - cart, 0.7)),
+        "ghost-others, but for the stalk": (edit(cart | {Part.STALK}, ghost_others=0.3), hidden(ball | crate, 0.7)),
         "hide": (edit(cart, hide=True), hidden(cart)),
         "isolate": (edit(cart, isolate=True), [(1, isolated)]),
         "translate": (edit(cart, translate=(0.2, -0.1, 0.3)), moved(cart, (0.2, -0.1, 0.3))),
@@ -105,6 +106,8 @@ def measure(path: Path, shoot: Shoot, every: int) -> dict[str, float]:
         return float(-10 * np.log10(np.square(np.vstack(errors)).mean()))
 
     scores = {"unedited moving pixels": psnr(run, plain, [shoot.parts(shoot.hits(*view)) > 0 for view in views])}
+    for part in Part.LID, Part.BALL, Part.CRATE:
+        scores[f"unedited {part.name.lower()}"] = psnr(run, plain, [shoot.parts(shoot.hits(*v)) == part for v in views])
     for name, (edits, mixture) in cases(run, path, shoot).items():
         truths = [
             sum(

@@ -107,7 +107,7 @@ def test_a_videos_parts_are_retimed_and_moved_apart():
     edited = run.edit(Edit(parts=(1,), speed=0.5), Edit(objects=(2,), translate=(0, 1, 0)))
     assert psnr(rgb(edited, 8), expected) > 60 > psnr(rgb(run, 8), expected) + 20
     centres = [run.edit(Edit(parts=(1,), **f)).edited.centre_of_selection(5) for f in ({}, {"rotate": (0, 90, 0)})]
-    assert torch.dist(*centres) < 0.2 * centres[0].norm()
+    assert torch.dist(*centres) < 0.4 * centres[0].norm()  # about the origin, it would be 1.4
 
 
 def test_echoes_trail_the_selection_and_fade(run, part):

@@ -14,6 +14,7 @@ from splat4d.scene.skin import Motion, Skin, carry, continuous, transforms
 
 SMOOTHING = 2
 """Frames over which a video's centres are averaged."""
+JOINT_REACH = 0.06
 
 
 @dataclass(frozen=True)
@@ -65,13 +66,15 @@ def _skinned(skin: Skin, gaussians: Gaussians4D, centres: Float[Tensor, "Q 3"]) 
     shifts = (sums[..., 3] + 1e-9 * centres) / (weights[:, None] + 1e-9) - centres
     rotations[:, 0], shifts[:, 0] = roma.identity_quat(), 0
 
-    # A parent may bend, so the pivot goes with its nearest handle.
-    foreign = hierarchy.part_of_handle != hierarchy.parents[:, None]
-    anchors = (torch.cdist(hierarchy.pivots, skin.motion.centres) + 1e6 * foreign).argmin(1) * (hierarchy.parents > 0)
-    pivots = hierarchy.pivots
-    joints = Motion(pivots, rotations[:, hierarchy.parents], carry(history[:, anchors], pivots) - pivots)
+    # A parent may bend, so the pivot goes with the handles near to it.
+    pivots, foreign = hierarchy.pivots, hierarchy.part_of_handle != hierarchy.parents[:, None]
+    nearness = (moments[:, 3, 3] + 1e-9).log() - 0.5 * (torch.cdist(pivots, skin.motion.centres) / JOINT_REACH) ** 2
+    carried = carry((nearness - 1e6 * foreign).softmax(1) @ history, pivots) - pivots
+    joints = Motion(pivots, rotations[:, hierarchy.parents], carried * (hierarchy.parents > 0)[:, None])
     # Some sides have more Gaussians than others, so the middle of the box round a part is the better centre.
     middles = centres.clone()
     for part in movers.parts[movers.parts > 0].unique():
-        middles[part] = movers.means[movers.parts == part].quantile(torch.tensor([0.02, 0.98]), 0).mean(0)
+        own = movers[(movers.parts == part).nonzero()[:, 0]]
+        solid = own.means[own.opacity_logits[:, 0] >= own.opacity_logits.median()]
+        middles[part] = solid.quantile(torch.tensor([0.02, 0.98]), 0).mean(0)
     return Motion(middles, rotations, carry(transforms(centres, rotations, shifts), middles) - middles), joints
