@@ -26,11 +26,12 @@ PADDING = 16
 @contextmanager
 def reading(file: object, what: str, *failures: type[Exception]) -> Iterator[None]:
     """Turns a library's failure to read `file` as `what` into a message."""
+    failures += OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error
     try:
         yield
     except FileNotFoundError as error:
         raise InputError(f"{file}: this file is missing. Copy or export the recording again.") from error
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error, *failures) as error:
+    except failures as error:
         cause = " ".join(str(error).split(". ")[0].split())
         raise InputError(f"{file}: cannot be read as {what} ({cause}). Copy or export it again.") from error
 

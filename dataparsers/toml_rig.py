@@ -59,7 +59,7 @@ def _calibration(path: Path) -> tuple[Path, dict[str, dict[str, Any]]]:
     for file in _files(path, "calibration", (".toml",)):
         with reading(file, "TOML"):
             tables = tomli.loads(file.read_text("utf-8-sig"))
-        named = [(str(t.get("name", key)), t) for key, t in tables.items() if isinstance(t, dict) and "matrix" in t]
+        named = [(str(t.get("name") or key), t) for key, t in tables.items() if isinstance(t, dict) and "matrix" in t]
         if len(dict(named)) < len(named):
             raise InputError(f"{file}: two cameras have the same `name`. Name each after its video.")
         if named:

@@ -23,7 +23,7 @@ class VideoFile:
             self._stream = self._file.streams.video[0]
             self.fps = float(self._stream.guessed_rate)
             packets = [
-                (packet.dts if packet.pts is None else packet.pts, packet.is_keyframe)
+                (packet.dts or 0 if packet.pts is None else packet.pts, packet.is_keyframe)
                 for packet in self._file.demux(self._stream)
                 if packet.size and not packet.is_discard
             ]

@@ -28,14 +28,13 @@ class Descent:
         self._rasterizer, self._loss = rasterizer_for(self.backdrop.device), PictureLoss(SSIM_WEIGHT, 0)
         self._no_depth = self.backdrop.new_zeros(max(c.width * c.height for c in cameras), dtype=torch.float16)
 
-    def free_handles(self, frame: int, steps: int) -> None:
-        """So many steps will move this frame's handles, ever less, so that no one camera has the last word."""
+    def free_handles(self, frame: int) -> None:
+        """Steps that move handles will move this frame's."""
         motion = self._rigging.motion
         self._pose = [rows[frame].detach().requires_grad_() for rows in (motion.rotations, motion.shifts)]
         rates = HANDLE_RATE / SPACING / 2, HANDLE_RATE
         groups = [{"params": tensor, "lr": rate} for tensor, rate in zip(self._pose, rates, strict=True)]
         self._optimizer = torch.optim.Adam(groups, betas=(0.8, 0.99), eps=1e-12, fused=True)
-        self._slowing = torch.optim.lr_scheduler.LinearLR(self._optimizer, 1, 0.05, steps)
 
     def step(
         self, frame: int, camera: int, picture: UInt8[Tensor, "3 H W"], pace: float, move_handles: bool
@@ -51,7 +50,6 @@ class Descent:
             transforms(rigging.motion.centres, *self._pose).backward(d_transforms)
             self._optimizer.step()
             self._optimizer.zero_grad()
-            self._slowing.step()
         cloud.step(gradients, pace)
         return terms
 

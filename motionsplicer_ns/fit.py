@@ -14,7 +14,7 @@ from motionsplicer_ns.descent import Descent
 from motionsplicer_ns.footage import NEAR, RigFootage
 from motionsplicer_ns.rigging import Rigging
 from motionsplicer_ns.sam_masks import sam_masks
-from motionsplicer_ns.schedule import Phase, Schedule, Visit
+from motionsplicer_ns.schedule import Phase, Schedule
 from motionsplicer_ns.settings import MotionSplicerSettings
 from motionsplicer_ns.tracking import Tracker
 from splat4d.errors import InputError
@@ -128,10 +128,7 @@ class Fit:
         if visit.phase in TRACKED:
             rounds = 1 if visit.phase is Phase.REVISIT else 6 if visit.frame == 1 else 3  # frame 1 has no velocity
             self._tracker.track(visit.frame, rounds, self.descent.log_gains.exp(), self.descent.backdrop)
-            self._free_handles(visit)
-
-    def _free_handles(self, visit: Visit) -> None:
-        self.descent.free_handles(visit.frame, len(visit.steps) // (1 + self.settings.replay) + 1)
+            self.descent.free_handles(visit.frame)
 
     def _discover(self) -> None:
         labels = discovery.vote(self.gaussians, self._small, self._masks, discovery.FIRST_MAJORITY)
@@ -197,4 +194,4 @@ class Fit:
             for frame in range(0, visit.frame, REVIEW_EVERY)[-2:]:
                 self._lookout.look(frame)
         if visit.phase in TRACKED:
-            self._free_handles(visit)
+            self.descent.free_handles(visit.frame)

@@ -74,7 +74,10 @@ def _patches(points: Float[Tensor, "n 3"], known: Float[Tensor, "P 3"], most: in
         nearest = torch.cdist(points, centres).argmin(1)
         counts = nearest.bincount(minlength=len(centres))
         means = torch.zeros_like(centres).index_add_(0, nearest, points) / counts[:, None]
-        centres = torch.cat([known, means[len(known) :][counts[len(known) :] >= MIN_MEMBERS]])
+        enough = counts[len(known) :] >= counts[counts > 0].median().clamp(
+            1, MIN_MEMBERS
+        )  # small pictures give few Gaussians
+        centres = torch.cat([known, means[len(known) :][enough]])
     return centres[len(known) :]
 
 
@@ -137,7 +140,7 @@ def unify(rigging: Rigging, frame: int, final: bool) -> None:
         travel = travel.maximum(probes.owners.bincount(moved, MAX_HANDLES) / sizes.clamp(min=1))
     relative = history[:, one] - history[:, other]
     apart = sum(carry(relative, motion.centres[end]).norm(dim=2).mean(0) for end in (one, other)) / 2
-    merged, taken = torch.arange(MAX_HANDLES), set()
+    merged, taken = torch.arange(MAX_HANDLES), set[int]()
     for link in ((apart < RIGID) & (travel[one] > 2 * SPACING)).nonzero()[:, 0]:
         small, large = sorted((int(one[link]), int(other[link])), key=lambda handle: int(sizes[handle]))
         if taken.isdisjoint((small, large)):

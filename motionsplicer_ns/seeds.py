@@ -71,14 +71,16 @@ def missing_background(
     covered: list[Bool[np.ndarray, "h w"]],
 ) -> Gaussians4D:
     """For each camera's holes, at the depth of what surrounds them. Behind movers the colour is a guess too."""
-    added = []
+    added: list[Gaussians4D] = []
     for camera, picture, hidden in zip(cameras, pictures, covered, strict=True):
         seen = render(joined([background, *added]), camera, 0)
         filled, depth = seen.accumulation[..., 0].cpu().numpy(), seen.depth[..., 0].cpu().numpy()
         nearness = inpaint(1 / depth.clip(min=0.05), filled > 0.5, 1 / FAR)
         surfels = _surfels(camera.to("cpu"), torch.from_numpy(1 / nearness), inpaint(picture, ~hidden, 0.5))
         surfels[..., 9] *= 1.5
-        added.append(_gaussians(surfels[filled < 0.3], background.harmonics).to(background.table.device))
+        added.append(
+            _gaussians(surfels[torch.from_numpy(filled < 0.3)], background.harmonics).to(background.table.device)
+        )
     return joined(added)
 
 

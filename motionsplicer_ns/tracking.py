@@ -4,25 +4,24 @@ Flow reaches much further than the gradient of a picture, and as it starts from 
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
-import cv2
 import numpy as np
 import roma
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor
 
 from motionsplicer_ns.footage import RigFootage
 from motionsplicer_ns.handles import SPACING
 from motionsplicer_ns.probes import Probes
 from motionsplicer_ns.rigging import Rigging
-from splat4d.camera import Camera
-from splat4d.priors.flow import sample
-from splat4d.render.picture import rasterizer_for, render
+from motionsplicer_ns.sightings import Sightings, sight
+from splat4d.render.conventions import ACCUMULATION, DEPTH
+from splat4d.render.picture import draw_planes, render
+from splat4d.scene.layer import Layer
 from splat4d.scene.skin import Motion, Transforms, carry
 
-SIDE, MARGIN = 400, 24
+SIDE = 400
 CAMERAS = 12
 """The most that one round looks through."""
 MOMENTUM, SPIN_MOMENTUM = 0.9, 0.6
@@ -32,29 +31,17 @@ LOOSE = 0.02
 """The gap at which a joint has all but broken."""
 MEMORY = 0.9
 """Of last frame's relative pose. The rest pulls back to that of the first frame."""
-DEPTH_TOLERANCE = 0.025
-PLAIN_SLOPE = 0.02
-"""The change in shade a pixel at which flow is half trusted."""
-
-
-@dataclass(frozen=True)
-class Sightings:
-    """A row of `slopes` times the probe's displacement should equal that of `flow`. Both are scaled by their trust."""
-
-    probes: Int[Tensor, "m"]
-    slopes: Float[Tensor, "m 2 3"]
-    flow: Float[Tensor, "m 2"]
 
 
 class Tracker:
     def __init__(self, footage: RigFootage, rigging: Rigging) -> None:
-        self._footage, self._rigging, self._rasterizer = footage, rigging, rasterizer_for(footage.device)
+        self._footage, self._rigging = footage, rigging
         self._cameras = [camera.within(SIDE) for camera in footage.cameras]
         self._focal = float(torch.stack([camera.intrinsics[0, 0] for camera in self._cameras]).mean())
-        self._plates: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._plates: list[tuple[np.ndarray, np.ndarray]] = []
 
     def forget_background(self) -> None:
-        self._plates = {}
+        self._plates = []
 
     def predict(self, frame: int) -> None:
         """At constant velocity, a little damped."""
@@ -69,35 +56,35 @@ class Tracker:
         if not len(probes.points):
             return
         photographs = self._footage.shrunk(frame, self._cameras)
-        if not self._plates:
-            still = rigging.apart(frame)[0]
-            for index, camera in enumerate(self._cameras):
-                plate = render(still, camera, 0)
-                rgb = plate.rgb + (1 - plate.accumulation) * backdrop
-                self._plates[index] = (
-                    rgb.cpu().numpy(),
-                    plate.depth.where(plate.accumulation > 0.5, 1e3)[..., 0].cpu().numpy(),
-                )
-        gains, order = gains.cpu().numpy(), np.random.default_rng(frame).permutation(count)
+        exposures, order = gains.cpu().numpy(), np.random.default_rng(frame).permutation(count)
+        self._plates = self._plates or self._draw_plates(frame, backdrop)
         for number in range(rounds):
-            motion, posed = rigging.motion, rigging.apart(frame)[1]
+            motion, movers = rigging.motion, [Layer(rigging.apart(frame)[1], 0)]
             now = motion.at(frame).cpu()
             points, jobs = probes.posed(now), []
             for turn in range(number * CAMERAS, number * CAMERAS + min(CAMERAS, count)):
                 index, channel = order[turn % count], turn % 3  # a red ball may be as grey as the floor
-                with torch.no_grad():
-                    planes = self._rasterizer.forward(posed, self._cameras[index], 0)[[channel, 3, 4]].cpu().numpy()
+                planes = draw_planes(movers, self._cameras[index])[[channel, DEPTH, ACCUMULATION]].cpu().numpy()
                 plate, depth = self._plates[index]
-                photograph = photographs[index][..., channel] / gains[index, channel]
+                photograph = photographs[index][..., channel] / exposures[index, channel]
                 jobs.append((self._cameras[index].to("cpu"), points, planes, plate[..., channel], depth, photograph))
             with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-                found = [each for each in pool.map(lambda job: _sight(*job), jobs) if each]
+                found = [each for each in pool.map(lambda job: sight(*job), jobs) if each]
             if found:
                 sightings = Sightings(*map(torch.cat, zip(*(vars(each).values() for each in found), strict=True)))
                 twists = self._solve(
                     probes, points, sightings, now, motion.at(abs(frame - 1)).cpu(), motion.centres.cpu()
                 )
                 _advance(motion, frame, twists.to(motion.shifts.device))
+
+    def _draw_plates(self, frame: int, backdrop: Float[Tensor, "3"]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The background's colour and depth in each camera."""
+        background = self._rigging.apart(frame)[0]
+        plates = (render(background, camera, 0) for camera in self._cameras)
+        return [
+            (plate.over(backdrop).cpu().numpy(), plate.depth.where(plate.accumulation > 0.5, 1e3)[..., 0].cpu().numpy())
+            for plate in plates
+        ]
 
     def _solve(
         self,
@@ -155,43 +142,3 @@ def _advance(motion: Motion, frame: int, twists: Float[Tensor, "P 6"]) -> None:
     turned = roma.quat_product(roma.rotvec_to_unitquat(twists[:, :3]), motion.rotations[frame])
     motion.rotations[frame] = roma.quat_normalize(turned)
     motion.shifts[frame] += twists[:, 3:]
-
-
-def _sight(
-    camera: Camera,
-    points: Float[Tensor, "n 3"],
-    planes: Float[np.ndarray, "3 H W"],
-    plate: Float[np.ndarray, "H W"],
-    plate_depth: Float[np.ndarray, "H W"],
-    photograph: Float[np.ndarray, "H W"],
-) -> Sightings | None:
-    """`planes` are the movers' shade, depth and accumulation; the plate is the background."""
-    (shade, depth, cover), (pixels, depths) = planes, camera.project(points)
-    depth = depth / np.maximum(cover, 1e-3)
-    clear = (cover > 0.01) & (depth < plate_depth + DEPTH_TOLERANCE)
-    front = sample(np.where(clear & (cover > 0.3), depth, np.float32(0)), pixels[None], nearest=True)[0]
-    seen = (((front - depths).abs() < DEPTH_TOLERANCE) & (depths > camera.near)).nonzero()[:, 0]
-    if len(seen) < 5:
-        return None
-    pixels, depths = pixels[seen], depths[seen]
-    corner = (pixels.amin(0) - MARGIN).clamp(min=0).long()
-    window = tuple(slice(int(corner[axis]), int(pixels[:, axis].max()) + MARGIN) for axis in (1, 0))
-    drawn = np.where(clear, shade + (1 - cover) * plate, plate)[window]
-
-    matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    matcher.setFinestScale(0)
-    matcher.setPatchStride(4)
-    matcher.setVariationalRefinementIterations(0)
-    matcher.setGradientDescentIterations(12)
-    flow = matcher.calc(*(cv2.convertScaleAbs(picture, alpha=255) for picture in (drawn, photograph[window])), None)
-
-    # Flow says nothing along an edge, or on a plain surface.
-    dx, dy = cv2.Sobel(drawn, -1, 1, 0, scale=1 / 8), cv2.Sobel(drawn, -1, 0, 1, scale=1 / 8)
-    texture = cv2.blur(cv2.merge([dx * dx, dx * dy, dy * dy]), (5, 5))
-    xx, xy, yy = sample(texture, (pixels - corner)[None])[0].T
-    determinant = (xx * yy - xy * xy).clamp(min=0).sqrt()
-    trust = torch.stack([xx + determinant, xy, xy, yy + determinant], 1).view(-1, 2, 2)
-    trust /= ((xx + yy + 2 * determinant + 1e-12) * (xx + yy + PLAIN_SLOPE**2)).sqrt()[:, None, None]
-    projection = camera.intrinsics @ camera.camera_from_world[:3, :3]
-    slopes = (projection[:2] - pixels[..., None] * projection[2]) / depths[:, None, None]
-    return Sightings(seen, trust @ slopes, (trust * sample(flow, (pixels - corner)[None])[0][:, None]).sum(2))

@@ -110,12 +110,12 @@ def test_the_viewer_edits_undoes_saves_and_gives_the_command(config, tmp_path):
     expect.set_options(timeout=60_000)
     with running("ns-viewer", "--load-config", config, cwd=tmp_path) as viewer, browser_page() as page:
         page.goto(wait_for(viewer, r"http://127.0.0.1:\d+")[0])
-        page.get_by_label("Parts", exact=True).fill("77", timeout=120_000)
+        parts, command = (page.locator(f"//label[.='{name}']/following::input[1]") for name in ("Parts", "Command"))
+        parts.fill("77", timeout=120_000)
         expect(page.get_by_text("There is no part 77")).to_be_visible()
-        page.get_by_label("Parts", exact=True).fill("1")
+        parts.fill("1")
         page.get_by_text("Show", exact=True).click()
         page.get_by_label("Hide", exact=True).click()
-        command = page.get_by_label("Command")
         expect(command).to_have_value(re.compile("--edit.parts 1 --edit.hide$"))
         assert shlex.split(command.input_value())[:4] == ["ns-render", "spiral", "--load-config", str(config)]
         page.get_by_role("button", name="Save", exact=True).click()

@@ -25,7 +25,7 @@ def load_edits(file: Path | str) -> list[Edit]:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file}: cannot be read as JSON ({error}). It should look like {EXAMPLE}") from error
     content = {"edits": content} if isinstance(content, list) else content
-    if isinstance(content, dict) and content.get("version", VERSION) != VERSION:
+    if isinstance(content, dict) and content.get("version", VERSION) not in (VERSION, str(VERSION)):
         raise InputError(
             f"{file}: it has version {content['version']!r}, and this splat4d reads {VERSION}. Upgrade it."
         )
@@ -62,7 +62,9 @@ def _edit(entry: Any, folder: Path) -> Edit:
             values[name] = TypeAdapter(kinds[name]).validate_python(value)
         except ValidationError as error:
             raise InputError(f"`{name}` cannot be {json.dumps(value)}: {error.errors()[0]['msg']}.") from error
-    edit = Edit(**{name: folder / v.expanduser() if isinstance(v, Path) else v for name, v in values.items()})
+        if isinstance(values[name], Path):
+            values[name] = folder / values[name].expanduser()
+    edit = Edit(**values)
     edit.check()
     return edit
 

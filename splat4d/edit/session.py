@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from splat4d.edit.edit import Edit, as_flags
 from splat4d.edit.edited import EditedScene
@@ -21,7 +22,7 @@ class Session:
         self._current_scene = current_scene
         self._history: list[tuple[Edit, ...]] = [(Edit(),)]
         self._gesture: tuple[set[str], float] = set(), 0
-        self._made: list[tuple[Edit | None, EditedScene]] = []
+        self._made: list[tuple[Edit, EditedScene]] = []
 
     @property
     def kept(self) -> tuple[Edit, ...]:
@@ -38,17 +39,17 @@ class Session:
     def edited(self, edits: list[Edit] | None = None) -> EditedScene:
         """What has not changed since the last call is not made again."""
         scene, made = self._current_scene(), self._made
-        chain = made[:1] if made and made[0][1].scene is scene else [(None, EditedScene.of(scene))]
+        chain = made[:1] if made and made[0][1].scene is scene else [(Edit(), EditedScene.of(scene))]
         for edit in self.edits if edits is None else edits:
             same = len(made) > len(chain) and made[len(chain) - 1] is chain[-1] and made[len(chain)][0] == edit
             chain.append(made[len(chain)] if same else (edit, chain[-1][1].edit(edit)))
         self._made = chain
         return chain[-1][1]
 
-    def change(self, **changes: object) -> None:
+    def change(self, **changes: Any) -> None:
         """Of the edit in hand. If that is refused, nothing changes."""
         (fields, then), now = self._gesture, time.monotonic()
-        edits = *self.kept, replace(self.in_hand, **changes)  # type: ignore[arg-type]
+        edits = *self.kept, replace(self.in_hand, **changes)
         if edits != self._history[-1]:
             self.start_over(*edits)
             if fields == set(changes) and now - then < GESTURE:

@@ -43,7 +43,7 @@ def _add_parts(document: "_Document", job: Job, actor: Actor) -> None:
         rest = similarity(job.output_from_model[:3, :3].inverse().expand(len(origins), 3, 3), origins.double())
         return job.output_from_model @ motions.double() @ rest
 
-    scene, objects, nodes = actor.scene, {}, {}  # type: ignore[var-annotated]
+    scene, objects, nodes = actor.scene, dict[int, int](), dict[int, int]()
     pivots = scene.hierarchy.pivots if scene.skin else actor.skeleton().bodies.centres
     parts = nodes_at(torch.stack([actor.part_motions(frame) for frame in job.frames]), pivots)
     for part, parent in [*enumerate(actor.parents)][1:]:

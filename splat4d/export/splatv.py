@@ -65,7 +65,8 @@ def write(job: Job, folder: Path) -> list[Path]:
 
 def _timeline(job: Job) -> Iterator[Gaussians4D]:
     """Gaussians whose times are output frames. A layer that the format cannot follow is copied for every frame."""
-    backdrop, takes = sky(job.edited.backdrop), {}  # type: ignore[var-annotated]
+    backdrop = sky(job.edited.backdrop)
+    takes: dict[int, list[tuple[float, Layer]]] = {}
     for frame in job.frames:
         for layer in [*job.edited.layers(frame), *backdrop]:
             takes.setdefault(id(layer.gaussians), []).append((frame, layer))

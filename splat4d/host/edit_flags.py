@@ -7,13 +7,15 @@ import tyro
 
 from splat4d.edit.edit import EditFlags
 
+_VALUED: Any = tyro.conf.FlagConversionOff
+
 
 def with_edit_flags(commands: Any) -> Any:
     """Each subcommand of the union becomes a `command` and an `edit`. Only the command's booleans take a value."""
     wrapped = []
     for member in get_args(get_args(commands)[0]):
         stock, *markers = get_args(member)
-        own = Annotated[tyro.conf.FlagConversionOff[stock], tyro.conf.arg(name="")]  # type: ignore[valid-type]
+        own = Annotated[_VALUED[stock], tyro.conf.arg(name="")]  # type: ignore[valid-type]
         both = make_dataclass(stock.__name__, [("command", own), ("edit", EditFlags, field(default_factory=EditFlags))])
         both.__doc__ = stock.__doc__
         wrapped.append(Annotated[(both, *markers)])
@@ -21,5 +23,5 @@ def with_edit_flags(commands: Any) -> Any:
 
 
 def with_subcommand(commands: Any, name: str, command: type) -> Any:
-    stock = (tyro.conf.FlagConversionOff[member] for member in get_args(get_args(commands)[0]))
+    stock = (_VALUED[member] for member in get_args(get_args(commands)[0]))
     return Union[(*stock, Annotated[command, tyro.conf.subcommand(name)])]

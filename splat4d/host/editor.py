@@ -29,7 +29,8 @@ class Editor:
         self._run = panel.viewer.log_filename.parent.absolute()
         self._problems = {False: "", True: ""}
         gui, (start, stop) = panel.viser_server.gui, panel.span
-        self._message, self._inputs = gui.add_markdown(""), {}  # type: ignore[var-annotated]
+        self._message = gui.add_markdown("")
+        self._inputs: dict[str, tuple[Any, Any]] = {}
         with gui.add_folder("Selection"):
             self._button("Pick a part", lambda: self._pick("part"))
             self._button("Pick an object", lambda: self._pick("object"))
@@ -90,7 +91,7 @@ class Editor:
 
         self._inputs[name] = field, switch
         for each in filter(None, (field, switch)):
-            each.on_update(lambda event: event.client and self._act(change, typing=name))
+            each.on_update(lambda event: self._act(change, typing=name) if event.client else None)
 
     def _act(self, action: Callable[[], object], typing: str = "") -> None:
         with self._panel.viewer.train_lock or nullcontext(), self._lock:
@@ -118,7 +119,7 @@ class Editor:
 
     def _show_command(self) -> None:
         self._command.value = self._session.command(self._run)
-        self._summary.content = f"Edits kept: {len(self._session.kept)}\n\n{_plain(self._command.value)}"
+        self._summary.content = f"Edits kept: {len(self._session.kept)}"
 
     def _pick(self, kind: str) -> str:
         """One click at a time, because viser stops the camera from being dragged while it listens for clicks."""
@@ -160,5 +161,5 @@ def _parsed(name: str, value: Any) -> Any:
 
 
 def _plain(text: str) -> str:
-    """viser's markdown runs code in braces and tags."""
-    return re.sub(r"[^A-Za-z0-9 ]", lambda match: f"&#{ord(match[0])};", text.strip())
+    """viser's markdown runs code in braces and tags, and widens the panel for a long path unless it can break."""
+    return re.sub(r"[^A-Za-z0-9 ]", lambda match: f"&#{ord(match[0])};", text.strip().replace("/", "/\u200b"))

@@ -15,6 +15,7 @@ from nerfstudio.models.base_model import Model, ModelConfig
 from torch import Tensor
 
 from splat4d import metrics
+from splat4d.edit.edit import Edit
 from splat4d.host.cameras import CORRECTION, SOURCE_FRAME, along_ray, from_nerfstudio
 from splat4d.host.viewer import ViewerPanel
 from splat4d.render.picture import clipped, draw
@@ -60,7 +61,8 @@ class SceneModelConfig(ModelConfig):
 class SceneModel(Model):
     def populate_modules(self) -> None:
         self.fit: Fitting | None = None
-        self.viewer_panel, self.edits = ViewerPanel(self.current_scene), []  # type: ignore[var-annotated]
+        self.viewer_panel = ViewerPanel(self.current_scene)
+        self.edits: list[Edit] = []
         self._scene: Scene | None = None
         self._edited: EditedScene | None = None
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 DEFAULTS: dict[str, Any] = {"websocket_host": "127.0.0.1", "max_num_display_images": 24}
 """The viewer has no login, so it stays on this machine. A video's cameras are too close together to draw them all."""
 TICK = 1 / 60
+SLOWEST_FPS = 8
+"""nerfstudio shrinks the picture to reach its target, but here the Gaussians cost more than the pixels."""
 
 
 class ViewerPanel(ViewerControl):
@@ -48,7 +50,7 @@ class ViewerPanel(ViewerControl):
             )
             self._coloured = gui.add_checkbox("Colour by part", False)
         self._editor = Editor(self, self._current_scene)
-        self._slider.on_update(lambda event: event.client and self._go_to(self._slider.value))
+        self._slider.on_update(lambda event: self._go_to(self._slider.value) if event.client else None)
         self._last.on_update(
             lambda _: self._slider._impl.gui_api._websock_interface.queue_message(
                 _longer(self._slider, self._last.value)
@@ -96,6 +98,8 @@ class ViewerPanel(ViewerControl):
             if self._playing.value and self.viser_server.get_clients():
                 passed = (time.monotonic() - before) * self.fps * self._rate.value
                 self._go_to(start + (self.frame + passed - start) % max(self._last.value - start, 1))
+            for machine in list(self.viewer.render_statemachines.values()):
+                machine.target_fps = SLOWEST_FPS
             if self._slider.value != round(self.frame):
                 self._slider.value = round(self.frame)
 

@@ -60,7 +60,6 @@ def find_room(
     with np.errstate(divide="ignore"):
         ground = (middle[2] - level) / (-directions[..., 2]).clip(min=0)
 
-    # Beyond the dome, the ground goes on.
     distances = np.minimum(dome * SCALES, ground[..., None]).astype(np.float32)
     costs = witnesses.costs(middle, directions, distances)
     costs += PRIOR * np.abs(np.log(SCALES))
@@ -77,12 +76,12 @@ def find_room(
 
 
 def _ground_level(witnesses: "_Witnesses", highest: float) -> float:
-    """The height of the level plane on which the cameras agree best."""
+    """The height of the level plane on which the cameras agree best. In doubt, lower: it then hides less."""
     x, y = np.meshgrid(*[np.linspace(-1, 1, 200)] * 2)
     levels = highest - np.linspace(0.02, 1, 200)
     starts = np.dstack([x, y, np.zeros_like(x)])
     costs = witnesses.costs(starts, np.array([0, 0, 1]), levels).mean((0, 1))
-    return float(levels[costs.argmin()])
+    return float(levels[(costs + 0.003 * levels).argmin()])
 
 
 class _Witnesses:

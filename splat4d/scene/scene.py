@@ -66,9 +66,9 @@ class Scene:
         return {name: corrections.apply(cameras[name], int(name))[0] for name in sorted(cameras, key=int)}
 
     def layer(self, frame: float) -> Layer:
-        skin = self.skin
+        skin, time = self.skin, frame - self.span[0]
         return Layer(
-            self.gaussians, frame, binding=skin and (skin.handles, skin.weights, skin.motion.at(frame - self.span[0]))
+            self.gaussians, frame, binding=(skin.handles, skin.weights, skin.motion.at(time)) if skin else None
         )
 
     def posed(self, frame: float) -> Gaussians4D:

@@ -129,7 +129,7 @@ def _blend_tile(
     level: float,
     planes: np.ndarray,
     state: np.ndarray,
-) -> float:
+) -> np.float32:
     """Of the splats that are at least so solid, into `state`. Gives the least solid of them."""
     _, height, width = planes.shape
     for quad in range(QUADS):
@@ -162,7 +162,7 @@ def _blend_tile(
 
 
 @helper
-def _add_tile(tile: int, state: np.ndarray, share: float, is_first: bool, planes: np.ndarray) -> None:
+def _add_tile(tile: int, state: np.ndarray, share: np.float32, is_first: bool, planes: np.ndarray) -> None:
     _, height, width = planes.shape
     for quad in range(QUADS):
         x, y = _quad_corner(tile, quad, width)
