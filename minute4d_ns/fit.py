@@ -9,6 +9,7 @@ from torch import Tensor
 
 from minute4d_ns import density, rates
 from minute4d_ns.initialisation import initialise
+from minute4d_ns.movers import without_surfaces
 from minute4d_ns.settings import Minute4DSettings
 from splat4d.errors import InputError
 from splat4d.fit.adam import VisibleAdam
@@ -89,6 +90,8 @@ class Fit:
             grown, parents = density.control(self._strategy, self.gaussians, self._tally, budget, seed=step)
             self._optimizer.regroup(grown.table, parents)
             self._adopt(grown)
+        if step == self.steps - 1:
+            self.gaussians = without_surfaces(self.gaussians, self.footage.frames, self._aligner.cameras)
         return dict(zip(("l1", "ssim", "depth"), loss.terms, strict=True))
 
     def _adopt(self, gaussians: Gaussians4D) -> None:

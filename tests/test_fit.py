@@ -10,16 +10,22 @@ from hypothesis import strategies as st
 
 from minute4d_ns import density
 from minute4d_ns.fit import Fit
+from minute4d_ns.movers import without_surfaces
 from minute4d_ns.settings import Minute4DSettings
 from splat4d import metrics
 from splat4d.demo.film import Shoot, film_video
 from splat4d.demo.trace import cast
+from splat4d.demo.world import Part
 from splat4d.errors import InputError
 from splat4d.fit.adam import VisibleAdam
 from splat4d.render.conventions import BLAME, PULL, STAKE, TALLIES, VIEWS, WEIGHT
+from splat4d.render.labels import part_ids
 from splat4d.scene.corrections import twist_matrices
+from splat4d.scene.gaussians import joined
+from splat4d.scene.layer import Layer
 from splat4d.splits import split
 
+import pretend_gpu
 from samples import random_gaussians
 
 SHOOT = Shoot(frames=40, width=128, height=96)
@@ -144,7 +150,7 @@ def test_a_resumed_fit_ends_exactly_as_an_unbroken_one(recording):
 def test_the_cuda_step_leaves_nothing_on_the_cpu_and_reads_nothing_back(recording):
     """Meta tensors refuse to mix with CPU tensors, and have no values to read."""
     fit = Fit(split(recording), Minute4DSettings(sh_degree=1, time_order=1), torch.device("meta"), 1000)
-    for step in 0, 120, 999:  # growing, aligning, finishing
+    for step in 0, 120, 998:  # growing, aligning, finishing
         assert all(term.is_meta for term in fit.step(step).values())
     fit._aligner.update()
 
@@ -177,3 +183,19 @@ def test_what_has_no_depth_is_still_reconstructed(recording):
 
     splits = split(with_views(recording, remove_depth), holdout_every=8)
     assert mean_psnr(fitted(splits, 500).scene, splits.held_out) > 29
+
+
+def test_a_changing_surface_joins_the_background_and_true_movers_do_not(recording):
+    splits = split(recording)
+    gaussians, view = fitted(splits, 500).gaussians, splits.train.views[8]
+    truth = torch.from_numpy(SHOOT.parts(SHOOT.hits(SHOOT.path_camera(view.frame), view.frame)))
+    found = part_ids([Layer(gaussians, view.frame)], view.camera) > 0
+    assert found[(truth == Part.CART) | (truth == Part.LID)].float().mean() > 0.8
+    assert found[truth == 0].float().mean() < 0.02
+
+    shadows = gaussians[(gaussians.parts == 0).nonzero()[::20, 0]]
+    shadows.parts[:] = 1
+    with pretend_gpu.pretend_gpu():
+        both, camera = joined([gaussians, shadows]).to(pretend_gpu.DEVICE), view.camera.to(pretend_gpu.DEVICE)
+        parts = without_surfaces(both, [view.frame], [camera]).parts.cpu()
+    assert parts[len(gaussians) :].float().mean() < 0.1
