@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import re
 import subprocess
 import sysconfig
@@ -45,13 +46,14 @@ def frame_times(path: Path) -> None:
         print(f"{name}: {1e3 * mean:.1f} ms, {mean / means['none']:.2f} times", flush=True)
 
 
-def viewer_rate(path: Path, seconds: float = 10) -> None:
+def viewer_rate(path: Path, seconds: float = 6) -> None:
     """With a client that only listens, as a browser would take one of the two cores."""
     words = [Path(sysconfig.get_path("scripts"), "ns-viewer"), "--load-config", path / "config.yml"]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as viewer:
+    unbuffered = os.environ | {"PYTHONUNBUFFERED": "1"}
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=unbuffered) as viewer:
         try:
             port = next(match[1] for line in viewer.stdout if (match := re.search(r"ws://127.0.0.1:(\d+)", line)))
-            next(line for line in viewer.stdout if "Use ctrl+c to quit" in line or "running locally" in line)
+            time.sleep(2)  # the server is up before its controls are
             with connect(f"ws://127.0.0.1:{port}", max_size=None, proxy=None, compression=None) as socket:
                 sizes = _play(socket, seconds)
         finally:
@@ -65,16 +67,16 @@ def _play(socket, seconds: float) -> list[tuple[int, int]]:
 
     def messages():
         while True:
-            yield from msgspec.msgpack.decode(socket.recv(60))
+            yield from msgspec.msgpack.decode(socket.recv(10))
 
-    camera = {"wxyz": [1, 0, 0, 0], "position": [0, 0, 0], "fov": 1, "look_at": [0, 0, 1], "up_direction": [0, 0, 1]}
+    camera = {"wxyz": [1, 0, 0, 0], "position": [0, 0, 0], "fov": 1, "look_at": [1, 0, 0], "up_direction": [0, 0, 1]}
     send("ViewerCameraMessage", aspect=16 / 9, **camera)
     settings, sizes, start = {"Max res": 640, "Speed": 0.5, "Rotate": [0, 20, 0], "Play": True}, [], None
     for message in messages():
-        if message.get("label") in settings:
+        if message.get("label") in settings and message["type"] != "GuiAddButtonMessage":
             send("GuiUpdateMessage", id=message["id"], updates={"value": settings.pop(message["label"])})
         if message["type"] == "BackgroundImageMessage" and not settings:
-            start = start or time.perf_counter() + 5
+            start = start or time.perf_counter() + 3
             if time.perf_counter() > start + seconds:
                 break
             if time.perf_counter() > start:
