@@ -20,9 +20,14 @@ if TYPE_CHECKING:
     from splat4d.render.outputs import Outputs
     from splat4d.scene.scene import Scene
 
-DEFAULTS: dict[str, Any] = {"websocket_host": "127.0.0.1", "max_num_display_images": 24}
-"""The viewer has no login, so it stays on this machine. A video's cameras are too close together to draw them all."""
-TICK = 1 / 60
+DEFAULTS: dict[str, Any] = {
+    "websocket_host": "127.0.0.1",
+    "max_num_display_images": 24,
+    "default_composite_depth": False,
+}
+"""The viewer has no login, so it stays on this machine. A video's cameras are too close together to draw them all.
+Compositing by depth costs several times as much as the picture."""
+TICK = 1 / 40
 SLOWEST_FPS = 8
 """nerfstudio shrinks the picture to reach its target, but here the Gaussians cost more than the pixels."""
 
@@ -112,8 +117,9 @@ class ViewerPanel(ViewerControl):
             outputs["rgb"] = outputs["parts" if self._coloured.value else "rgb"]
             for name in {control.output_render, control.split_output_render} & set(outputs):
                 outputs[name] = outputs[name]
-            slopes = (camera.pixel_centres() - camera.intrinsics[:2, 2]) / camera.intrinsics.diagonal()[:2]
-            outputs["depth"] *= (1 + slopes.square().sum(2, keepdim=True)).sqrt()  # it wants the length of the ray
+            if control.layer_depth:  # it wants the length of the ray
+                slopes = (camera.pixel_centres() - camera.intrinsics[:2, 2]) / camera.intrinsics.diagonal()[:2]
+                outputs["depth"] *= (1 + slopes.square().sum(2, keepdim=True)).sqrt()
         except Exception as error:
             self._editor.report(f"The render failed: {error}", rendering=True)
             blank = torch.full((camera.height, camera.width, 3), 0.2, device=camera.intrinsics.device)
