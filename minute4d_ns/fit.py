@@ -33,6 +33,7 @@ GROW_UNTIL = 0.7
 
 class Fit:
     stage = ""
+    gaussians: Gaussians4D
 
     def __init__(
         self, splits: Splits, settings: Minute4DSettings, device: torch.device, steps: int | None = None
