@@ -22,24 +22,12 @@ from PIL import Image
 from splat4d.api import Camera, Run, load, load_edits
 from splat4d.metrics import psnr
 from splat4d.render.picture import render
-from splat4d.scene.gaussians import COLOUR, FOREVER, Gaussians4D
-from splat4d.scene.harmonics import DC, Harmonics
+from splat4d.scene.harmonics import DC
+from splat4d.scene.static import static_gaussians
 
 
-def drawn(camera: Camera, means, log_scales, quaternions, logits, coefficients) -> torch.Tensor:
-    harmonics = Harmonics(round((coefficients.shape[1] / 3) ** 0.5) - 1, 0, 0, 0)
-    gaussians = Gaussians4D(torch.zeros(COLOUR + harmonics.size, len(means)), torch.zeros(len(means)).int(), harmonics)
-    gaussians.log_durations[:] = FOREVER
-    targets = (
-        gaussians.means,
-        gaussians.log_scales,
-        gaussians.quaternions,
-        gaussians.opacity_logits,
-        gaussians.coefficients,
-    )
-    for target, values in zip(targets, (means, log_scales, quaternions, logits[:, None], coefficients), strict=True):
-        target[:] = torch.tensor(values)
-    return render(gaussians, camera, 0).rgb.clamp(0, 1)
+def drawn(camera: Camera, *fields: np.ndarray) -> torch.Tensor:
+    return render(static_gaussians(*map(torch.tensor, fields)), camera, 0).rgb.clamp(0, 1)
 
 
 def ply_picture(file: Path, camera: Camera) -> torch.Tensor:

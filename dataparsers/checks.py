@@ -15,7 +15,7 @@ from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
 from splat4d.camera import Camera
-from splat4d.errors import InputError
+from splat4d.errors import InputError, first_sentence
 
 LENS = [0, 1, 0, 1], [0, 1, 2, 2]
 """Where fx, fy, cx and cy stand in an intrinsic matrix."""
@@ -32,7 +32,7 @@ def reading(file: object, what: str, *failures: type[Exception]) -> Iterator[Non
     except FileNotFoundError as error:
         raise InputError(f"{file}: this file is missing. Copy or export the recording again.") from error
     except failures as error:
-        cause = " ".join(str(error).split(". ")[0].split())
+        cause = first_sentence(error)
         raise InputError(f"{file}: cannot be read as {what} ({cause}). Copy or export it again.") from error
 
 

@@ -7,6 +7,11 @@ class InputError(Exception):
     """Something that the user can put right. The message is one line: the file, the cause and the remedy."""
 
 
+def first_sentence(error: Exception) -> str:
+    """Of a library's message, on one line."""
+    return " ".join(str(error).split(". ")[0].split())
+
+
 def require_within(settings: object, **limits: tuple[float, float]) -> None:
     for name, (low, high) in limits.items():
         if not low <= getattr(settings, name) <= high:

@@ -12,7 +12,7 @@ from rich.progress import track
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from splat4d.errors import InputError
+from splat4d.errors import InputError, first_sentence
 
 Image = UInt8[np.ndarray, "H W 3"]
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -27,7 +27,7 @@ def _load(kind: Any, name: str, **changes: Any) -> Any:
     try:
         return kind.from_pretrained(name, **changes)
     except (OSError, ValueError) as error:
-        cause = " ".join(str(error).split(". ")[0].split())
+        cause = first_sentence(error)
         raise InputError(f"{name}: this model cannot be loaded ({cause}). Give a folder that holds it.") from error
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from splat4d.errors import InputError
-from splat4d.scene.gaussians import COLOUR, FOREVER, Gaussians4D
-from splat4d.scene.harmonics import Harmonics
+from splat4d.scene.gaussians import Gaussians4D
+from splat4d.scene.static import static_gaussians
 
 HEADER_BYTES = 8192
 
@@ -29,22 +29,8 @@ def read_ply(file: Path) -> Gaussians4D:
             f"{file}: this is not a whole Gaussian splat in binary PLY. Export it again as one."
         ) from error
     coefficients = np.hstack([data.sh0, data.shN.reshape(len(data), -1)]) if len(data) else np.zeros((0, 3))
-    harmonics = Harmonics(round((coefficients.shape[1] / 3) ** 0.5) - 1, 0, 0, 0)
-    gaussians = Gaussians4D(
-        torch.zeros(COLOUR + harmonics.size, len(data)), torch.zeros(len(data), dtype=torch.int32), harmonics
-    )
-    targets = (
-        gaussians.means,
-        gaussians.log_scales,
-        gaussians.quaternions,
-        gaussians.opacity_logits,
-        gaussians.coefficients,
-    )
-    for target, values in zip(
-        targets, (data.means, data.scales, data.quats, data.opacities[:, None].clip(-20, 20), coefficients), strict=True
-    ):
-        target[:] = torch.tensor(values)
-    gaussians.log_durations[:] = FOREVER
+    fields = data.means, data.scales, data.quats, data.opacities.clip(-20, 20), coefficients
+    gaussians = static_gaussians(*map(torch.tensor, fields))
     return gaussians[gaussians.table.isfinite().all(0).nonzero()[:, 0]]
 
 
