@@ -5,12 +5,14 @@ Its tensors, like CUDA's, refuse NumPy and do not mix with the CPU's. Every read
 
 import sys
 from contextlib import contextmanager
+from functools import cache
 
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from splat4d.fit import loss
 from splat4d.render import cuda
 from splat4d.render.conventions import Gradients
 from splat4d.render.cpu.rasterizer import CpuRasterizer
@@ -76,6 +78,7 @@ class Rasterizer(CpuRasterizer):
 @contextmanager
 def pretend_gpu():
     with pytest.MonkeyPatch.context() as patch, PretendGpu() as gpu:
+        patch.setattr(loss, "_window", cache(loss._window.__wrapped__))  # other tests use the real meta device
         patch.setattr(cuda, "GsplatRasterizer", Rasterizer)
         patch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda *_, **__: None)
         yield gpu
