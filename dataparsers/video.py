@@ -1,11 +1,12 @@
 """`video-data`: the nerfstudio dataparser for one moving camera."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from nerfstudio.plugins.registry_dataparser import DataParserSpecification
 
+from splat4d.geometry.settings import GeometrySettings
 from splat4d.host.dataparser import RecordingDataParser, RecordingDataParserConfig
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class VideoDataParserConfig(RecordingDataParserConfig):
+class VideoDataParserConfig(GeometrySettings, RecordingDataParserConfig):
     """One video with depth and poses: Record3D (folder or .r3d), or MegaSaM (.npz or reconstructions folder)."""
 
     _target: type = field(default_factory=lambda: VideoDataParser)
@@ -27,10 +28,12 @@ class VideoDataParser(RecordingDataParser):
     @cached_property
     def splits(self) -> "Splits":
         from dataparsers.formats import read_video
+        from splat4d.geometry.completion import complete
         from splat4d.splits import split
 
         config = self.config
-        return split(read_video(config.data), config.downscale_factor, config.frames, config.holdout_every)
+        choice = config.downscale_factor, config.frames, config.holdout_every
+        return split(read_video(config.data), *choice, partial(complete, settings=config))
 
 
 video_data = DataParserSpecification(VideoDataParserConfig(), "One video with depth and poses, for splat4d.")

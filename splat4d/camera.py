@@ -7,6 +7,8 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 NEAR = 0.01
+USUAL_FOCAL = 0.9
+"""In longer sides of the picture."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,13 @@ class Camera:
     height: int
     near: float = NEAR
     """Gaussians at less than this depth are not drawn."""
+
+    @staticmethod
+    def unknown(width: int, height: int) -> "Camera":
+        """At the origin, with the lens of an ordinary phone."""
+        focal = USUAL_FOCAL * max(width, height)
+        intrinsics = torch.tensor([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]], dtype=torch.float64)
+        return Camera(torch.eye(4, dtype=torch.float64), intrinsics, width, height)
 
     @property
     def position(self) -> Float[Tensor, "3"]:

@@ -6,13 +6,17 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from jaxtyping import Bool, Float, UInt8
+from jaxtyping import Bool, Float, Int, UInt8
 from torch import Tensor
 
 from splat4d.camera import Camera
 
 DEPTH_EDGE = 0.1
 """Neighbouring depths further apart than this share lie on different surfaces."""
+
+
+def no_depth() -> Float[np.ndarray, "1 1"]:
+    return np.zeros((1, 1))
 
 
 @dataclass(frozen=True)
@@ -23,12 +27,14 @@ class View:
     """Its number in the source, which is also its time."""
     camera: Camera
     read_image: Callable[[], UInt8[np.ndarray, "h w 3"]]
-    read_depth: Callable[[], Float[np.ndarray, "h w"]] = lambda: np.zeros((1, 1))
+    read_depth: Callable[[], Float[np.ndarray, "h w"]] = no_depth
     read_motion: Callable[[], Float[np.ndarray, "h w"]] | None = None
     """The probability that a pixel moves."""
     depth_scale: float = 1.0
     camera_name: str = ""
     """Only a rig's cameras have names."""
+    read_labels: Callable[[], Int[np.ndarray, "h w"]] | None = None
+    """The number of the moving object at each pixel, and 0 for the background."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -53,6 +59,11 @@ class View:
     def motion(self) -> Float[np.ndarray, "H W"] | None:
         return cv2.resize(self.read_motion().astype(np.float32), self.size) if self.read_motion else None
 
+    def labels(self) -> UInt8[np.ndarray, "H W"] | None:
+        if not self.read_labels:
+            return None
+        return cv2.resize(self.read_labels().astype(np.uint8), self.size, interpolation=cv2.INTER_NEAREST_EXACT)
+
 
 @dataclass(frozen=True)
 class Tracks:
@@ -73,6 +84,8 @@ class Recording:
     tracks: Tracks | None = None
     test_cameras: tuple[str, ...] = ()
     """Those that the source sets aside for evaluation."""
+    posed: bool = True
+    """If not, the cameras give the size of the pictures and nothing else."""
 
     @cached_property
     def rig(self) -> dict[str, list[View]]:
@@ -92,6 +105,9 @@ class Recording:
         return self._with_cameras(
             lambda camera: camera.resized(int(camera.width / factor), int(camera.height / factor))
         )
+
+    def within(self, side: int) -> "Recording":
+        return self._with_cameras(lambda camera: camera.within(side))
 
     def moved(self, new_from_old: Float[Tensor, "4 4"], scale: float) -> "Recording":
         """In another world frame: first a rigid motion, then a scale."""

@@ -1,6 +1,6 @@
 """Picks the views that train and those that are held out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,6 +14,8 @@ from splat4d.recording import Recording, View
 from splat4d.scene.viewpoints import Viewpoints
 
 MIN_SIDE = 16
+Completion = Callable[[Recording, Recording], tuple[Recording, ...]]
+"""Gives the training and the held-out views the poses and depth that they lack."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ def split(
     downscale_factor: float = 1,
     frames: tuple[int, int] | None = None,
     holdout_every: int | None = None,
+    complete: Completion = lambda *both: both,
 ) -> Splits:
     """Of one camera's recording, by frame."""
     source, chosen = recording.source, _frame_range(recording.source, len(recording.views), frames)
@@ -65,7 +68,7 @@ def split(
     train = sorted(set(chosen) - set(held_out))
     if not train:
         raise InputError(f"{source}: the only frame chosen is held out. Widen --frames, or drop --holdout-every.")
-    return _placed(recording.select(train), recording.select(held_out), downscale_factor)
+    return _placed(recording.select(train), recording.select(held_out), downscale_factor, complete)
 
 
 def split_rig(
@@ -114,13 +117,16 @@ def _frame_range(source: str, count: int, frames: tuple[int, int] | None) -> ran
     return range(start, stop)
 
 
-def _placed(train: Recording, held_out: Recording, downscale_factor: float) -> Splits:
+def _placed(
+    train: Recording, held_out: Recording, downscale_factor: float, complete: Completion = lambda *both: both
+) -> Splits:
     size = min((view.size for view in train.views + held_out.views), key=min)
     if not (downscale_factor >= 1 and min(size) / downscale_factor >= MIN_SIDE):
         raise InputError(
             f"{train.source}: its frames are {size[0]}x{size[1]}, so --downscale-factor must be at least 1 "
             f"and leave {MIN_SIDE} pixels a side, which {downscale_factor:g} does not."
         )
+    train, held_out = complete(train.downscaled(downscale_factor), held_out.downscaled(downscale_factor))
     model_from_source, scale = placement(train)
-    train, held_out = (part.downscaled(downscale_factor).moved(model_from_source, scale) for part in (train, held_out))
+    train, held_out = (part.moved(model_from_source, scale) for part in (train, held_out))
     return Splits(train, held_out, model_from_source, scale)

@@ -1,0 +1,1 @@
+"""Poses and depth for the videos that come without them."""
