@@ -13,7 +13,7 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path) -> Recording:
-    video = VideoFile(path)
+    video = VideoFile(path, alone=True)
     camera = Camera.unknown(*video.read(0).shape[1::-1])
-    views = (View(frame, camera, partial(video.read, frame)) for frame in range(len(video)))
+    views = (View(frame, camera, partial(video.read, place)) for place, frame in enumerate(video.frames.tolist()))
     return Recording(str(path), tuple(views), video.fps, posed=False)

@@ -3,12 +3,12 @@
 from pathlib import Path
 from types import ModuleType
 
-from dataparsers import clip, megasam, panoptic, record3d, toml_rig
+from dataparsers import clip, frames, megasam, panoptic, record3d, toml_rig
 from splat4d.demo.film import film_rig, film_video
 from splat4d.errors import InputError
 from splat4d.recording import Recording
 
-VIDEO_READERS, RIG_READERS = (record3d, megasam, clip), (panoptic, toml_rig)
+VIDEO_READERS, RIG_READERS = (record3d, megasam, clip, frames), (panoptic, toml_rig)
 
 
 def read_video(path: Path | None) -> Recording:

@@ -13,6 +13,8 @@ from splat4d.camera import Camera
 
 DEPTH_EDGE = 0.1
 """Neighbouring depths further apart than this share lie on different surfaces."""
+USUAL_FPS = 30.0
+"""For the formats that store no rate."""
 
 
 def no_depth() -> Float[np.ndarray, "1 1"]:
@@ -35,6 +37,8 @@ class View:
     """Only a rig's cameras have names."""
     read_labels: Callable[[], Int[np.ndarray, "h w"]] | None = None
     """The number of the moving object at each pixel, and 0 for the background."""
+    name: str = ""
+    """That of its picture file, without the extension, if it has one to itself."""
 
     @property
     def size(self) -> tuple[int, int]:

@@ -61,13 +61,15 @@ def split(
     complete: Completion = lambda *both: both,
 ) -> Splits:
     """Of one camera's recording, by frame."""
-    source, chosen = recording.source, _frame_range(recording.source, len(recording.views), frames)
+    source, numbers = recording.source, [view.frame for view in recording.views]
+    span = _frame_range(source, numbers[-1] + 1, frames)
+    chosen = [row for row, frame in enumerate(numbers) if frame in span]
     if holdout_every is not None and holdout_every < 2:
         raise InputError(f"{source}: --holdout-every {holdout_every} leaves no frame to train on. Give 2 or more.")
-    held_out = [i for i in chosen if holdout_every and i % holdout_every == holdout_every // 2]
+    held_out = [row for row in chosen if holdout_every and numbers[row] % holdout_every == holdout_every // 2]
     train = sorted(set(chosen) - set(held_out))
     if not train:
-        raise InputError(f"{source}: the only frame chosen is held out. Widen --frames, or drop --holdout-every.")
+        raise InputError(f"{source}: no frame is left to train on. Widen --frames, or drop --holdout-every.")
     return _placed(recording.select(train), recording.select(held_out), downscale_factor, complete)
 
 

@@ -1,6 +1,7 @@
 """Writes the demo scene in the formats that the readers take."""
 
 import json
+from fractions import Fraction
 
 import av
 import cv2
@@ -80,13 +81,28 @@ def write_panoptic(folder, recording):
     return folder
 
 
-def write_video(file, images, fps=30):
-    with av.open(file, "w") as video:
-        stream = video.add_stream("libx264", fps, options={"crf": "5", "g": "5", "bf": "2"}, pix_fmt="yuv444p")
+def write_video(file, images, fps=30, seconds=None, rotation=0, container=None, **codec):
+    """`codec` sets attributes of the encoder; `seconds` gives each picture's time."""
+    codec = {"pix_fmt": "yuv444p", "options": {"crf": "5", "g": "5", "bf": "2"}} | codec
+    with av.open(str(file), "w", options=container) as video:
+        stream = video.add_stream(codec.pop("name", "libx264"), fps)
         stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
-        for image in images:
-            video.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24")))
+        for key, value in (codec | ({} if seconds is None else {"time_base": Fraction(1, 600)})).items():
+            setattr(stream.codec_context, key, value)
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for place, image in enumerate(images):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24")
+            frame = frame.reformat(
+                format=codec["pix_fmt"],
+                dst_colorspace=codec.get("colorspace"),
+                dst_color_range=codec.get("color_range"),
+            )
+            if seconds is not None:
+                frame.pts, frame.time_base = round(600 * seconds[place]), Fraction(1, 600)
+            video.mux(stream.encode(frame))
         video.mux(stream.encode())
+    return file
 
 
 def write_toml_rig(folder, recording, distortions=(-0.2, 0.05, 0.004, -0.003)):
