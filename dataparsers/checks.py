@@ -3,9 +3,8 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +13,19 @@ import torch
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
+from dataparsers.limits import require_frames, require_size, require_unpackable
 from splat4d.camera import Camera
 from splat4d.errors import InputError, first_sentence
 
 LENS = [0, 1, 0, 1], [0, 1, 2, 2]
 """Where fx, fy, cx and cy stand in an intrinsic matrix."""
-PADDING = 16
-"""Encoders pad a picture's right and bottom to a multiple of this, and a calibration may count that or not."""
 
 
 @contextmanager
 def reading(file: object, what: str, *failures: type[Exception]) -> Iterator[None]:
     """Turns a library's failure to read `file` as `what` into a message."""
-    failures += OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error
+    failures += OSError, ValueError, TypeError, EOFError, OverflowError, MemoryError, RuntimeError
+    failures += zipfile.BadZipFile, zlib.error
     try:
         yield
     except FileNotFoundError as error:
@@ -53,6 +52,13 @@ def read_json(file: Path | zipfile.Path) -> dict[str, Any]:
         return dict(json.loads(file.read_bytes()))
 
 
+def archive_root(file: Path) -> zipfile.Path:
+    with reading(file, "a zip archive"):
+        archive = zipfile.ZipFile(file)
+    require_unpackable(file, archive)
+    return zipfile.Path(archive)
+
+
 def numbers(file: object, table: dict[str, Any], key: str, *shape: int | str) -> np.ndarray:
     """A lone number must be positive."""
     if key not in table:
@@ -67,7 +73,8 @@ def numbers(file: object, table: dict[str, Any], key: str, *shape: int | str) ->
 
 def _require_each(file: object, good: np.ndarray, fault: str) -> None:
     if not good.all():
-        raise InputError(f"{file}: frame {np.argmin(good)} has {fault}. Export the recording again.")
+        which = f"frame {np.argmin(good)}" if len(good) > 1 else "it"
+        raise InputError(f"{file}: {which} has {fault}. Export the recording again.")
 
 
 def rigid_poses(file: object, matrices: Float[np.ndarray, "T 4 4"]) -> Float[np.ndarray, "T 4 4"]:
@@ -95,26 +102,23 @@ def cameras(
     file: object,
     camera_from_world: Float[np.ndarray, "T 4 4"],
     lenses: Float[np.ndarray, "#T 4"],
-    width: int,
-    height: int,
+    width: float,
+    height: float,
 ) -> list[Camera]:
     """A lens is fx, fy, cx, cy."""
+    require_size(file, width, height)
+    require_frames(file, len(camera_from_world))
     sound = np.isfinite(lenses).all(1) & (lenses > 0).all(1)
     _require_each(file, sound, "a focal length or principal point that is not a positive number")
     intrinsics = np.tile(np.eye(3), (len(camera_from_world), 1, 1))
     intrinsics[:, LENS[0], LENS[1]] = lenses
     pairs = zip(torch.from_numpy(camera_from_world), torch.from_numpy(intrinsics), strict=True)
-    return [Camera(pose, matrix, width, height) for pose, matrix in pairs]
+    return [Camera(pose, matrix, int(width), int(height)) for pose, matrix in pairs]
 
 
-def fitted_to_pictures(file: object, name: str, camera: Camera, width: int, height: int) -> Camera:
-    """The calibrated camera at the size of its pictures, if they are only scaled or padded."""
-    if abs(width * camera.height - height * camera.width) <= max(camera.width, camera.height):
-        return camera.resized(width, height)
-    if abs(width - camera.width) < PADDING and abs(height - camera.height) < PADDING:
-        return replace(camera, width=width, height=height)
-    turned = (width > height) != (camera.width > camera.height)
-    raise InputError(
-        f"{file}: camera {name} is calibrated for {camera.width}x{camera.height}, but its pictures are "
-        f"{width}x{height}. {'Turn' if turned else 'Export'} them to match, or calibrate it again."
-    )
+def require_one_camera(file: object, times: Sequence[float]) -> None:
+    if len(set(times)) < len(times):
+        raise InputError(
+            f"{file}: several training frames have the same time, as a rig's would. "
+            "Give each frame its own time, or give ns-train motionsplicer a video or a folder for each camera."
+        )

@@ -28,9 +28,8 @@ def require_cameras(file: object, count: int) -> None:
         raise InputError(f"{file}: it has {count:,} cameras, and the limit is {MAX_CAMERAS:,}. Leave some out.")
 
 
-def require_unpackable(archive: zipfile.ZipFile) -> None:
+def require_unpackable(file: object, archive: zipfile.ZipFile) -> None:
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise InputError(
-            f"{archive.filename}: it unpacks to more than {MAX_UNPACKED_BYTES / 1e9:g} GB. "
-            "Export a shorter or smaller recording."
+            f"{file}: it unpacks to more than {MAX_UNPACKED_BYTES / 1e9:g} GB. Export a shorter or smaller recording."
         )

@@ -40,6 +40,13 @@ def _visible(folder: Path) -> list[Path]:
     return sorted(shown, key=lambda entry: (natural(entry.stem), entry.name))
 
 
+def the_only(folder: Path, found: Sequence[Path], what: str, remedy: str = "") -> Path:
+    if len(found) > 1:
+        remedy = remedy or f"Give one of them, such as --data {found[0]}."
+        raise InputError(f"{folder}: it holds {len(found)} {what}. {remedy}")
+    return found[0]
+
+
 def require_unbroken(files: Sequence[Path]) -> None:
     """Of frames that are numbered in even steps. Other numbers, such as times of day, say nothing."""
     for before, after in pairwise(files):

@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 from dataparsers.listing import number_in
 from dataparsers.pictures import opened, picture_size, pictures_in, read_rgba
 from splat4d.errors import InputError
-from splat4d.recording import Recording
+from splat4d.recording import Recording, View
 
 Labels = UInt8[np.ndarray, "H W"]
 Colours = Int[np.ndarray, "H W"]
@@ -43,10 +43,14 @@ def with_masks(recording: Recording, folder: Path) -> Recording:
     read = _decoder(folder, list(files.values()))
     _require_dark_background(folder, read(next(iter(files.values()))))
     views = (
-        replace(view, read_labels=partial(read, files[row]) if row in files else None)
+        replace(view, read_labels=partial(_labels, view, read, files[row]) if row in files else None)
         for row, view in enumerate(recording.views)
     )
     return replace(recording, views=tuple(views))
+
+
+def _labels(view: View, read: Callable[[Path], Labels], file: Path) -> Labels:
+    return view.undistort(read(file)) if view.undistort else read(file)
 
 
 def _matched(recording: Recording, folder: Path) -> dict[int, Path]:
@@ -56,17 +60,20 @@ def _matched(recording: Recording, folder: Path) -> dict[int, Path]:
         raise InputError(f"{folder}: there are no masks there. Give a folder with a PNG for each frame.")
     if len(files) == len(views):
         return dict(enumerate(files))
-    rows = {number_in(view.name) if view.name else view.frame: row for row, view in enumerate(views)}
+    numbers = (number_in(view.name) for view in views)
+    rows = {views[row].frame if number is None else number: row for row, number in enumerate(numbers)}
     matched: dict[int, Path] = {}
     for file in files:
         number = number_in(file.stem)
-        if number is None or number not in rows or rows[number] in matched:
+        if number is None or not min(rows) <= number <= max(rows) or number in matched:
             raise InputError(
                 f"{file}: there are {len(files)} masks for {len(views)} frames, and this one's name gives no frame of "
-                f"its own. Give a mask for each frame, or number them as the frames are, from {next(iter(rows))}."
+                f"its own. Give a mask for each frame, or number them as the frames are, from {min(rows)}."
             )
-        matched[rows[number]] = file
-    return matched
+        matched[number] = file
+    if not matched.keys() & rows.keys():
+        raise InputError(f"{folder}: its masks are all of frames that the recording skips. Give others.")
+    return {rows[number]: file for number, file in matched.items() if number in rows}
 
 
 def _decoder(folder: Path, files: list[Path]) -> Callable[[Path], Labels]:

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from dataparsers.checks import LENS, cameras, quaternion_poses, reading, require_shape, rigid_poses
-from splat4d.errors import InputError
-from splat4d.recording import Recording, View
+from dataparsers.arrays import read_npy, read_npz, require_images
+from dataparsers.checks import LENS, cameras, quaternion_poses, require_shape, rigid_poses
+from dataparsers.listing import the_only
+from splat4d.recording import USUAL_FPS, Recording, View
 
-FPS = 30.0  # MegaSaM does not store it
 FOLDER_FILES = "images.npy", "disps.npy", "poses.npy", "intrinsics.npy"
 NPZ_KEYS = "images", "depths", "intrinsic", "cam_c2w"
 NO_DEPTH = 1.001e-3
@@ -24,10 +24,7 @@ def recognises(path: Path) -> bool:
 def read(path: Path) -> Recording:
     if path.is_file():
         return _read_npz(path)
-    folders = _scene_folders(path)
-    if len(folders) > 1:
-        raise InputError(f"{path}: it holds {len(folders)} scenes. Give one of them, such as --data {folders[0]}.")
-    return _read_folder(folders[0])
+    return _read_folder(the_only(path, _scene_folders(path), "scenes"))
 
 
 def _scene_folders(path: Path) -> list[Path]:
@@ -38,13 +35,9 @@ def _scene_folders(path: Path) -> list[Path]:
 
 
 def _read_npz(path: Path) -> Recording:
-    with reading(path, "an npz archive"), np.lib.npyio.NpzFile(path) as archive:  # type: ignore[arg-type]
-        if missing := [key for key in NPZ_KEYS if key not in archive]:
-            raise InputError(
-                f"{path}: the key `{missing[0]}` is missing. Give MegaSaM's *_sgd_cvd_hr.npz or *_droid.npz."
-            )
-        images, depths, intrinsic, world_from_camera = (archive[key] for key in NPZ_KEYS)
-    _require_images(path, images, "T", "H", "W", 3)
+    remedy = "Give MegaSaM's *_sgd_cvd_hr.npz or *_droid.npz, or Depth Anything 3's results.npz."
+    images, depths, intrinsic, world_from_camera = read_npz(path, NPZ_KEYS, remedy)
+    require_images(path, "images", images, "T", "H", "W", 3)
     frames, height, width, _ = images.shape
     require_shape(path, "depths", depths, frames, height, width)
     require_shape(path, "intrinsic", intrinsic, 3, 3)
@@ -54,16 +47,18 @@ def _read_npz(path: Path) -> Recording:
         View(frame, camera, partial(images.__getitem__, frame), partial(_known, depths[frame]))
         for frame, camera in enumerate(cameras(path, poses, intrinsic[LENS][None], width, height))
     )
-    return Recording(str(path), tuple(views), FPS)
+    return Recording(str(path), tuple(views), USUAL_FPS)
 
 
 def _read_folder(folder: Path) -> Recording:
-    images = _array(folder / "images.npy")
-    _require_images(folder / "images.npy", images, "T", 3, "H", "W")
+    images = read_npy(folder / "images.npy")
+    require_images(folder / "images.npy", "images", images, "T", 3, "H", "W")
     frames, _, height, width = images.shape
-    disparities = _array(folder / "disps.npy", frames, height, width)
-    poses, lenses = _array(folder / "poses.npy", frames, 7), _array(folder / "intrinsics.npy", frames, 4)
-    stillness = _array(folder / "motion_prob.npy", frames, "h", "w") if (folder / "motion_prob.npy").exists() else None
+    disparities = read_npy(folder / "disps.npy", frames, height, width)
+    poses, lenses = read_npy(folder / "poses.npy", frames, 7), read_npy(folder / "intrinsics.npy", frames, 4)
+    stillness = (
+        read_npy(folder / "motion_prob.npy", frames, "h", "w") if (folder / "motion_prob.npy").exists() else None
+    )
     matrices = quaternion_poses(folder / "poses.npy", poses[:, 3:], poses[:, :3])
     views = (
         View(
@@ -75,21 +70,7 @@ def _read_folder(folder: Path) -> Recording:
         )
         for frame, camera in enumerate(cameras(folder / "intrinsics.npy", matrices, lenses, width, height))
     )
-    return Recording(str(folder), tuple(views), FPS)
-
-
-def _array(file: Path, *shape: int | str) -> np.ndarray:
-    with reading(file, "a NumPy array"):
-        array = np.lib.format.open_memmap(file, "r")
-    if shape:
-        require_shape(file, file.stem, array, *shape)
-    return array
-
-
-def _require_images(file: Path, images: np.ndarray, *shape: int | str) -> None:
-    require_shape(file, "images", images, *shape)
-    if images.dtype != np.uint8:
-        raise InputError(f"{file}: `images` holds {images.dtype}, but must hold uint8, 0 to 255. Export it again.")
+    return Recording(str(folder), tuple(views), USUAL_FPS)
 
 
 def _known(depth: Float[np.ndarray, "H W"]) -> Float[np.ndarray, "H W"]:

@@ -29,6 +29,11 @@ def pictures_in(folder: Path) -> list[Path]:
     return files
 
 
+def frames_in(folder: Path) -> list[Path]:
+    """Its own pictures, or those of a subfolder with a usual name."""
+    return max((pictures_in(folder / place) for place in (".", "images", "frames", "rgb")), key=len)
+
+
 @contextmanager
 def opened(file: File) -> Iterator[Image.Image]:
     """Not decoded yet."""
@@ -71,6 +76,11 @@ def read_picture(file: File, upright: bool = True, backdrop: str | None = "black
         if backdrop and image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, backdrop), image.convert("RGBA"))
         return np.asarray(image.convert("RGB"))
+
+
+def read_mask(file: File) -> UInt8[np.ndarray, "H W"]:
+    """1 where the picture is not black."""
+    return read_picture(file).any(-1).astype(np.uint8)
 
 
 def _eight_bit(image: Image.Image, upright: bool) -> Image.Image:

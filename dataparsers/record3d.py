@@ -1,7 +1,5 @@
 """Record3D: an `.r3d` archive, or the folder that it unpacks to."""
 
-import io
-import zipfile
 from functools import partial
 from pathlib import Path
 
@@ -9,14 +7,13 @@ import lzfse
 import numpy as np
 import torch
 from jaxtyping import Float, UInt8
-from PIL import Image
 
-from dataparsers.checks import LENS, cameras, numbers, quaternion_poses, read_json, reading
+from dataparsers.checks import LENS, archive_root, cameras, numbers, quaternion_poses, read_json, reading
+from dataparsers.pictures import File, read_picture
 from splat4d.camera import flip_axes
 from splat4d.errors import InputError
-from splat4d.recording import Recording, View
+from splat4d.recording import USUAL_FPS, Recording, View
 
-File = Path | zipfile.Path
 PORTRAIT_DEPTH_SHAPES = {256 * 192: (256, 192), 640 * 480: (640, 480)}  # LiDAR and FaceID
 
 
@@ -25,8 +22,7 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path) -> Recording:
-    with reading(path, "a Record3D archive"):
-        root: File = path if path.is_dir() else zipfile.Path(path)
+    root = path if path.is_dir() else archive_root(path)
     file = root / "metadata"
     metadata = read_json(file)
     field = partial(numbers, file, metadata)
@@ -43,18 +39,17 @@ def read(path: Path) -> Recording:
         read_image = partial(_image, root / f"rgbd/{frame}.jpg", width, height)
         read_depth = partial(_depth, root / f"rgbd/{frame}.depth", depth_shape, width > height)
         views.append(View(frame, camera, read_image, read_depth))
-    return Recording(str(path), tuple(views), float(field("fps")) if "fps" in metadata else 30.0)
+    return Recording(str(path), tuple(views), float(field("fps")) if "fps" in metadata else USUAL_FPS)
 
 
 def _image(file: File, width: int, height: int) -> UInt8[np.ndarray, "H W 3"]:
-    with reading(file, "a JPEG"):
-        image = Image.open(io.BytesIO(file.read_bytes()))
-        if abs(image.width * height - image.height * width) > max(width, height):
-            raise InputError(
-                f"{file}: it is {image.width}x{image.height}, but the metadata says {width}x{height}. "
-                "Export the recording again."
-            )
-        return np.asarray(image.convert("RGB"))
+    image = read_picture(file, upright=False)
+    rows, columns, _ = image.shape
+    if abs(columns * height - rows * width) > max(width, height):
+        raise InputError(
+            f"{file}: it is {columns}x{rows}, but the metadata says {width}x{height}. Export the recording again."
+        )
+    return image
 
 
 def _depth(file: File, shape: tuple[int, int] | None, landscape: bool) -> Float[np.ndarray, "h w"]:

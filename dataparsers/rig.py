@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from nerfstudio.plugins.registry_dataparser import DataParserSpecification
 
@@ -14,13 +14,17 @@ if TYPE_CHECKING:
 
 @dataclass
 class RigDataParserConfig(RecordingDataParserConfig):
-    """Synchronised, calibrated cameras: the Panoptic layout, or a video for each camera with a TOML calibration."""
+    """Cameras that stand still: a video or a folder of frames for each, with a calibration or without."""
 
     _target: type = field(default_factory=lambda: RigDataParser)
     cameras: tuple[str, ...] | None = None
     """The cameras that train. By default, all that are not evaluated on."""
     eval_cameras: tuple[str, ...] | None = None
     """The cameras to keep out of training and evaluate on. By default, the recording's own test cameras, if any."""
+    frame_offsets: tuple[str, ...] = ()
+    """For cameras that started apart, NAME=N: that camera's frame N shows what frame 0 does in those not named."""
+    align: Literal["auto", "sound", "motion", "off"] = "auto"
+    """How to find those offsets. `auto` tries sound, then motion, if there is no calibration or the lengths differ."""
 
 
 class RigDataParser(RecordingDataParser):
@@ -32,9 +36,8 @@ class RigDataParser(RecordingDataParser):
         from splat4d.splits import split_rig
 
         config = self.config
-        return split_rig(
-            read_rig(config.data), config.downscale_factor, config.frames, config.cameras, config.eval_cameras
-        )
+        recording = read_rig(config.data, config.frame_offsets, config.align)
+        return split_rig(recording, config.downscale_factor, config.frames, config.cameras, config.eval_cameras)
 
 
 rig_data = DataParserSpecification(RigDataParserConfig(), "Synchronised, calibrated cameras, for splat4d.")

@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 import torch
 from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
-from jaxtyping import Int, UInt8
+from jaxtyping import UInt8
 
 from dataparsers.checks import reading
+from dataparsers.clock import frame_numbers
 from dataparsers.limits import require_frames, require_size
 from dataparsers.listing import files_in
 from splat4d.errors import InputError
@@ -26,8 +27,6 @@ HDR = ColorTrc.ARIB_STD_B67, ColorTrc.SMPTE2084
 TO_SDR = {"dst_color_trc": ColorTrc.BT709, "dst_color_primaries": ColorPrimaries.BT709}
 LOST_SECONDS = 0.5
 """A file whose data ends this long before its header says is cut short."""
-LONGEST_STEP = 4
-"""In frames. A longer gap is a pause, and would leave the scene empty of all that moves."""
 
 
 def videos_in(folder: Path) -> list[Path]:
@@ -56,7 +55,12 @@ class VideoFile:
         self._next: int | None = None
         self._recent: dict[int, av.VideoFrame] = {}
         self._window = 8 + torch.get_num_threads() if alone else 1
-        self.frames, self.fps = self._clock()
+        if len(self) < 2 or np.diff(self.seconds).min() <= 0:
+            self.frames, self.fps = np.arange(len(self)), float(self._stream.guessed_rate or USUAL_FPS)
+            self.seconds = self.frames / self.fps
+        else:
+            self.frames, rate = frame_numbers(self.seconds)
+            self.fps = float(f"{rate:.6g}")
 
     def __len__(self) -> int:
         return len(self._stamps)
@@ -89,15 +93,6 @@ class VideoFile:
         if cut or not pictures or end < (self._file.duration or 0) / av.time_base - LOST_SECONDS:
             raise InputError(f"{self.path}: it is cut short, after {len(pictures)} frames. Copy or export it again.")
         return pictures
-
-    def _clock(self) -> tuple[Int[np.ndarray, "T"], float]:
-        """Frame numbers count time, so they skip where a phone dropped frames. And their mean rate."""
-        gaps = np.diff(self.seconds)
-        if not (len(gaps) and gaps.min() > 0):
-            return np.arange(len(self)), float(self._stream.guessed_rate or USUAL_FPS)
-        steps = np.maximum(np.round(gaps / np.quantile(gaps, 0.5, method="lower")), 1).astype(int)
-        filming = steps <= LONGEST_STEP
-        return np.cumsum([0, *np.minimum(steps, LONGEST_STEP)]), float(steps[filming].sum() / gaps[filming].sum())
 
     def _decode(self, place: int) -> av.VideoFrame:
         keyframe = self._keyframes[bisect_right(self._keyframes, place) - 1]

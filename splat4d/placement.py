@@ -19,8 +19,7 @@ FACING_DISTANCE = 4
 
 def placement(recording: Recording) -> tuple[Float[Tensor, "4 4"], float]:
     """The arguments of `Recording.moved`."""
-    views = [views[0] for views in recording.rig.values()] or recording.views
-    poses = torch.linalg.inv(torch.stack([view.camera.camera_from_world.double() for view in views]))
+    poses = _world_from_cameras(recording)
     eyes, axes = poses[:, :3, 3], poses[:, :3, 2]
     if recording.rig:
         centre = _meeting_point(eyes, axes)
@@ -28,11 +27,21 @@ def placement(recording: Recording) -> tuple[Float[Tensor, "4 4"], float]:
     else:
         distance = _median_depth(recording)
         centre = (eyes + distance * axes).mean(0)
-    up = -poses[:, :3, 1].mean(0) if recording.up is None else recording.up.double()
+    up = mean_up(recording) if recording.up is None else recording.up.double()
     if recording.rig and recording.up is None and up.abs().max() > LEVEL * up.norm():
         up = up * (up.abs() == up.abs().max())
     rotation = torch.from_numpy(Rotation.align_vectors([0, 0, 1], up.numpy())[0].as_matrix())
     return roma.Rigid(rotation, -rotation @ centre).to_homogeneous(), 1 / distance
+
+
+def mean_up(recording: Recording) -> Float[Tensor, "3"]:
+    """Of the cameras."""
+    return -_world_from_cameras(recording)[:, :3, 1].mean(0)
+
+
+def _world_from_cameras(recording: Recording) -> Float[Tensor, "C 4 4"]:
+    views = [views[0] for views in recording.rig.values()] or recording.views
+    return torch.linalg.inv(torch.stack([view.camera.camera_from_world.double() for view in views]))
 
 
 def _meeting_point(eyes: Float[Tensor, "C 3"], axes: Float[Tensor, "C 3"]) -> Float[Tensor, "3"]:

@@ -1,8 +1,9 @@
 """The input type: cameras, frame numbers, and pictures that are decoded on demand."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -34,11 +35,17 @@ class View:
     """The probability that a pixel moves."""
     depth_scale: float = 1.0
     camera_name: str = ""
-    """Only a rig's cameras have names."""
+    """Only a rig's cameras have names, and those that test one camera's recording."""
     read_labels: Callable[[], Int[np.ndarray, "h w"]] | None = None
     """The number of the moving object at each pixel, and 0 for the background."""
     name: str = ""
     """That of its picture file, without the extension, if it has one to itself."""
+    read_scored: Callable[[], Int[np.ndarray, "h w"]] | None = None
+    """Not 0 at the pixels of a test view that its benchmark scores, such as those that training views see too."""
+    lag: float = 0
+    """How long after its frame a test view was taken, in frames."""
+    undistort: Callable[[np.ndarray], np.ndarray] | None = None
+    """What the readers do about the lens, for a mask that was drawn on the source's own picture."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -64,9 +71,13 @@ class View:
         return cv2.resize(self.read_motion().astype(np.float32), self.size) if self.read_motion else None
 
     def labels(self) -> UInt8[np.ndarray, "H W"] | None:
-        if not self.read_labels:
-            return None
-        return cv2.resize(self.read_labels().astype(np.uint8), self.size, interpolation=cv2.INTER_NEAREST_EXACT)
+        return self._nearest(self.read_labels()) if self.read_labels else None
+
+    def scored(self) -> Bool[np.ndarray, "H W"] | None:
+        return self._nearest(self.read_scored()) > 0 if self.read_scored else None
+
+    def _nearest(self, mask: Int[np.ndarray, "h w"]) -> UInt8[np.ndarray, "H W"]:
+        return cv2.resize(mask.astype(np.uint8), self.size, interpolation=cv2.INTER_NEAREST_EXACT)
 
 
 @dataclass(frozen=True)
@@ -90,6 +101,12 @@ class Recording:
     """Those that the source sets aside for evaluation."""
     posed: bool = True
     """If not, the cameras give the size of the pictures and nothing else."""
+    test_views: tuple[View, ...] = ()
+    """What one camera's source sets aside for evaluation. Those from other cameras have their names."""
+    videos: Mapping[str, Path] = field(default_factory=dict)
+    """Of a rig's cameras, for their sound."""
+    in_step: bool = True
+    """Whether there is reason to think that a rig's cameras started together."""
 
     @cached_property
     def rig(self) -> dict[str, list[View]]:

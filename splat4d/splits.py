@@ -60,9 +60,9 @@ def split(
     holdout_every: int | None = None,
     complete: Completion = lambda *both: both,
 ) -> Splits:
-    """Of one camera's recording, by frame."""
+    """Of one camera's recording, by frame. Without `holdout_every`, the source's own test views are held out."""
     source, numbers = recording.source, [view.frame for view in recording.views]
-    span = _frame_range(source, numbers[-1] + 1, frames)
+    span = _frame_range(source, max(view.frame for view in recording.views + recording.test_views) + 1, frames)
     chosen = [row for row, frame in enumerate(numbers) if frame in span]
     if holdout_every is not None and holdout_every < 2:
         raise InputError(f"{source}: --holdout-every {holdout_every} leaves no frame to train on. Give 2 or more.")
@@ -70,7 +70,10 @@ def split(
     train = sorted(set(chosen) - set(held_out))
     if not train:
         raise InputError(f"{source}: no frame is left to train on. Widen --frames, or drop --holdout-every.")
-    return _placed(recording.select(train), recording.select(held_out), downscale_factor, complete)
+    tests = tuple(view for view in recording.test_views if view.frame in span and not holdout_every)
+    recording = replace(recording, test_views=())
+    evaluated = replace(recording, views=tests, tracks=None) if tests else recording.select(held_out)
+    return _placed(recording.select(train), evaluated, downscale_factor, complete)
 
 
 def split_rig(

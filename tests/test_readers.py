@@ -79,7 +79,7 @@ def refusal(path):
         (lambda folder: edit_metadata(folder, w="wide"), "numbers under `w`"),
         (lambda folder: edit_metadata(folder, w=0), "`w` is 0"),
         (lambda folder: edit_metadata(folder, w=72, h=96), "0.jpg: it is 96x72"),
-        (lambda folder: edit_metadata(folder, poses=[[0] * 7]), "frame 0 has a quaternion"),
+        (lambda folder: edit_metadata(folder, poses=[[0] * 7] * 2), "frame 0 has a quaternion"),
         (lambda folder: edit_metadata(folder, dw=50), "0.depth: cannot be read"),
         (lambda folder: (folder / "rgbd/7.jpg").unlink(), "7.jpg: this file is missing"),
         (
