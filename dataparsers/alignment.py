@@ -8,19 +8,22 @@ from typing import Literal
 
 import numpy as np
 from jaxtyping import Float
-from scipy.signal import correlate, correlation_lags
+from scipy.signal import argrelmax, correlation_lags, fftconvolve
+from scipy.spatial.distance import cdist
 
-from dataparsers.cues import SOUND_RATE, motion_cue, sound_cue
+from dataparsers.cues import SOUND_RATE, Changes, Signal, motion_cues, sound_cue
 from splat4d.errors import InputError
 from splat4d.progress import map_in_threads
 from splat4d.recording import Recording
 
 Cue = Literal["auto", "sound", "motion", "off"]
-Signal = Float[np.ndarray, "T"]
 MIN_OVERLAP = 12
 """In samples, and never less than half of the shorter signal."""
-CLEAR = {"sound": (0.2, 0.6), "motion": (0.6, 0.85)}
-"""The least correlation that counts as a match, and the share of it that a rival peak may have."""
+MATCH, RIVAL = 0.3, 0.6
+"""The least correlation that counts as a match, and the share of it that the next peak may have."""
+NEIGHBOURS = 8
+DOUBTFUL = 0.2
+"""The share of the pairs whose lags may contradict the rest."""
 
 
 def aligned(recording: Recording, frame_offsets: Sequence[str], cue: Cue) -> Recording:
@@ -52,7 +55,7 @@ def _parsed(recording: Recording, words: Sequence[str]) -> dict[str, int]:
 
 
 def _found(recording: Recording, cue: Cue) -> dict[str, int]:
-    names, kinds = list(recording.rig), list(CLEAR) if cue == "auto" else [cue]
+    names, kinds = list(recording.rig), ["sound", "motion"] if cue == "auto" else [cue]
     for kind in kinds:
         if (frames := _frames_apart(recording, kind)) is not None:
             offsets = dict(zip(names, frames, strict=True))
@@ -68,46 +71,50 @@ def _found(recording: Recording, cue: Cue) -> dict[str, int]:
 
 
 def _frames_apart(recording: Recording, kind: str) -> list[int] | None:
-    if kind == "sound":
-        signals, rate = [sound_cue(video) for video in recording.videos.values()], float(SOUND_RATE)
+    """How much later each camera shows what the first to show it does. None unless that is clear for all."""
+    cameras = list(recording.rig.values())
+    eyes = np.stack([views[0].camera.position.numpy() for views in cameras])
+    nearest = cdist(eyes, eyes).argsort(1)[:, : NEIGHBOURS + 1].tolist()
+    pairs = sorted({(min(i, j), max(i, j)) for i, row in enumerate(nearest) for j in row if i != j})
+    if kind == "motion":
+        changes, unit = list(map_in_threads(Changes.of, cameras, "Aligning cameras")), 1.0
+        cues = (motion_cues(changes[i], changes[j]) for i, j in pairs)
+    elif recording.videos:
+        sounds, unit = [sound_cue(video) for video in recording.videos.values()], recording.fps / SOUND_RATE
+        cues = ([sounds[i], sounds[j]] for i, j in pairs)
     else:
-        signals, rate = list(map_in_threads(motion_cue, [*recording.rig.values()], "Aligning cameras")), recording.fps
-    lags = _lags(signals, *CLEAR[kind])
-    return None if lags is None else np.round((lags - lags.min()) / rate * recording.fps).astype(int).tolist()
-
-
-def _lags(signals: list[Signal], least: float, rival: float) -> np.ndarray | None:
-    """How many samples later each signal shows what the first does. None unless all are clear."""
-    if not signals or min(map(len, signals)) < MIN_OVERLAP or not all(signal.std() > 0 for signal in signals):
         return None
-    matches = [[_match(signal, other) for signal in signals] for other in signals]
-    lags, peaks, rivals = np.moveaxis(np.array(matches), -1, 0)
-    clear = (peaks >= least) & (rivals <= rival * peaks)
-    return _agreed(lags, clear)
+    lags = {pair: lag * unit for pair, both in zip(pairs, cues, strict=True) if (lag := _lag(*both)) is not None}
+    return _agreed(lags, len(cameras))
 
 
-def _agreed(lags: Float[np.ndarray, "C C"], clear: np.ndarray) -> np.ndarray | None:
-    """From those between pairs. Each camera joins by the median of its clear matches with those before it."""
-    found = np.full(len(lags), np.nan)
-    found[clear.sum(1).argmax()] = 0
-    while np.isnan(found).any():
-        votes = clear & ~np.isnan(found)[:, None] & np.isnan(found)
-        if not votes.any():
+def _agreed(lags: dict[tuple[int, int], float], cameras: int) -> list[int] | None:
+    """The starts that explain the lags of pairs, dropping the worst lag until they do."""
+    for _ in range(int(DOUBTFUL * len(lags)) + 1):
+        rows = np.array([np.eye(cameras)[j] - np.eye(cameras)[i] for i, j in lags]).reshape(-1, cameras)
+        starts, _, rank, _ = np.linalg.lstsq(rows, [*lags.values()], rcond=None)
+        if rank < cameras - 1:
             return None
-        camera = votes.sum(0).argmax()
-        found[camera] = np.median((found + lags[:, camera])[votes[:, camera]])
-    return found
+        misses = np.abs(rows @ starts - [*lags.values()])
+        if misses.max() <= 1:
+            frames = np.round(starts - np.quantile(starts, 0.5, method="lower")).astype(int)
+            return (frames - frames.min()).tolist()
+        del lags[[*lags][misses.argmax()]]
+    return None
 
 
-def _match(signal: Signal, other: Signal) -> tuple[int, float, float]:
-    """The best lag, its correlation, and that of the next peak."""
-    ones, other_ones = np.ones(len(signal)), np.ones(len(other))
-    overlap = correlate(ones, other_ones).round()
+def _lag(first: Signal, second: Signal) -> int | None:
+    """How many samples later the second shows what the first does, if one answer stands out."""
+
+    def correlation(a: Signal, b: Signal) -> Float[np.ndarray, "lags"]:
+        return fftconvolve(b, a[::-1], axes=0).sum(1)[enough]
+
+    if min(len(first), len(second)) < MIN_OVERLAP or not (first.any() and second.any()):
+        return None
+    lags = correlation_lags(len(second), len(first))
+    overlap = np.minimum(len(first), len(second) - lags) - np.maximum(0, -lags)
     enough = overlap >= max(MIN_OVERLAP, overlap.max() / 2)
-    energy = correlate(signal**2, other_ones) * correlate(ones, other**2)
-    floor = 0.05 * (signal @ signal) * (other @ other)  # so that two quiet stretches do not match by chance
-    scores = (correlate(signal, other) / np.sqrt(np.maximum(energy, floor)))[enough]
-    padded = np.pad(scores, 1, constant_values=-1)
-    peaks = np.sort(scores[(scores >= padded[:-2]) & (scores >= padded[2:])])
-    lag = correlation_lags(len(signal), len(other))[enough][scores.argmax()]
-    return lag, peaks[-1], peaks[-2] if len(peaks) > 1 else 0
+    energy = correlation(first**2, np.ones_like(second)) * correlation(np.ones_like(first), second**2)
+    scores = correlation(first, second) / np.sqrt(energy.clip(min=0.05 * energy.max() + 1e-12))  # quiet is no match
+    *_, rival, best = 0, *np.sort(scores[argrelmax(np.pad(scores, 1, constant_values=-1))[0] - 1].tolist() or [0])
+    return int(lags[enough][scores.argmax()]) if best >= MATCH and rival <= RIVAL * best else None

@@ -111,4 +111,6 @@ def _sources(
     matrix = np.eye(3)
     matrix[LENS] = lens
     build = cv2.fisheye.initUndistortRectifyMap if fisheye else cv2.initUndistortRectifyMap
-    return build(matrix, np.array(distortion), np.eye(3), matrix, size, cv2.CV_16SC2)
+    return build(
+        matrix, np.array(distortion), np.eye(3), matrix, size, cv2.CV_32FC1
+    )  # fixed point would shift the unblended

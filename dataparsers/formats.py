@@ -57,12 +57,12 @@ def read_rig(path: Path | None, frame_offsets: Sequence[str] = (), align: Cue = 
     reader = _reader(path, "rig-data", "a folder with a video for each camera")
     if reader not in RIG_READERS:
         raise InputError(f"{path}: this is one camera's recording, not a rig's. Train it with ns-train minute4d.")
-    recording = aligned(reader.read(path), frame_offsets, align)
-    if recording.posed:
-        return recording
-    from dataparsers.self_calibration import calibrated  # COLMAP is slow to import
+    recording = reader.read(path)
+    if not recording.posed:
+        from dataparsers.self_calibration import calibrated  # COLMAP is slow to import
 
-    return calibrated(recording)
+        recording = calibrated(recording)
+    return aligned(recording, frame_offsets, align)
 
 
 def _reader(path: Path, parser: str, plainest: str) -> ModuleType:

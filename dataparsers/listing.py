@@ -10,7 +10,7 @@ from typing import Any
 from dataparsers.checks import reading
 from splat4d.errors import InputError
 
-REGULAR = 0.7
+REGULAR = 0.6
 """Names count frames if this share of the steps between their numbers are equal."""
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 from dataparsers.calibration import Calibration
 from dataparsers.checks import LENS
-from dataparsers.colmap_model import calibrations
+from dataparsers.colmap_model import read_model
 from splat4d.errors import InputError
 from splat4d.placement import mean_up
 from splat4d.priors.cache import cached
@@ -68,8 +68,10 @@ def _solve(pictures: list[UInt8[np.ndarray, "H W 3"]]) -> list[Float[np.ndarray,
         for row, picture in enumerate(pictures):
             Image.fromarray(picture).save(folder / f"{row:04d}.bmp")
         model = _reconstruct(folder)
+        model.write_binary(scratch)
+        placed = read_model(Path(scratch)) if model.num_reg_images() else {}
     sound = {image.name for image in model.images.values() if image.num_points3D >= MIN_POINTS}
-    for name, found in calibrations("COLMAP's calibration", model).items():
+    for name, found in placed.items():
         if name in sound:
             row, camera = int(Path(name).stem), found.camera
             poses[row], lenses[row] = camera.camera_from_world, camera.intrinsics.numpy()[LENS]

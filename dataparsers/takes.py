@@ -59,7 +59,7 @@ def paired(file: Path, names: Sequence[str], takes: Sequence[Path]) -> dict[str,
     for take, found in matches.items():
         if len(found) != 1 or found[0] in pairs:
             raise InputError(
-                f"{take}: it has no camera of its own in {file.name} ({' '.join(', '.join(names).split())}). "
+                f"{take}: it has no camera of its own in {file.name} ({', '.join(names)}). "
                 "Name it after its camera, or move it away."
             )
         pairs[found[0]] = take

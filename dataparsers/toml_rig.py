@@ -40,7 +40,7 @@ def _tables(path: Path) -> tuple[Path, dict[str, Table]]:
             tables = tomli.loads(file.read_text("utf-8-sig"))
         tables = tables["cameras"] if isinstance(tables.get("cameras"), dict) else tables
         named = [
-            (" ".join(str(table.get("name") or key).split()), table)
+            (str(table.get("name") or key), table)
             for key, table in tables.items()
             if isinstance(table, dict) and table.keys() & {"matrix", "cam_id"}
         ]

@@ -6,6 +6,9 @@ from contextlib import contextmanager
 class InputError(Exception):
     """Something that the user can put right. The message is one line: the file, the cause and the remedy."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(" ".join(message.splitlines()))  # it may quote names from a file
+
 
 def first_sentence(error: Exception) -> str:
     """Of a library's message, on one line."""

@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from splat4d.demo.film import Shoot, film_video
 
 SHOOT = Shoot(frames=12, width=96, height=72)
+DISTORTION = -0.2, 0.05, 0.004, -0.003
 
 
 def filmed(shoot):
@@ -105,30 +106,63 @@ def write_video(file, images, fps=30, seconds=None, rotation=0, container=None, 
     return file
 
 
-def write_toml_rig(folder, recording, distortions=(-0.2, 0.05, 0.004, -0.003)):
-    """As Pose2Sim's own example: the tables are not named as the videos are."""
-    (folder / "videos").mkdir(parents=True)
-    lines = []
+def opencv_matrix(camera):
+    return camera.intrinsics.numpy() - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]]
+
+
+def bent(picture, camera, distortion=DISTORTION, fisheye=False, blend=cv2.INTER_CUBIC):
+    """As a lens with that distortion would have shown it."""
+    pixels, matrix = camera.pixel_centres().numpy().reshape(-1, 1, 2) - 0.5, opencv_matrix(camera)
+    sources = (cv2.fisheye if fisheye else cv2).undistortPoints(pixels, matrix, np.array(distortion), P=matrix)
+    sources = sources.astype("f").reshape(camera.height, camera.width, 2)
+    return cv2.remap(picture, sources, None, blend, borderMode=cv2.BORDER_REPLICATE)
+
+
+def write_picture(file, picture):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(picture).save(file, quality=98, subsampling=0)
+
+
+def write_json(file, table):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps(table, indent=1, default=lambda array: array.tolist()))
+
+
+def write_takes(folder, recording, name, **lens):
+    """`name` has a place for the camera's number, from 1, and if it is a picture's, one for the frame's."""
     for number, views in enumerate(recording.rig.values(), 1):
-        camera = views[0].camera
-        matrix, pose = (
-            camera.intrinsics.numpy() - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]],
-            camera.camera_from_world.numpy(),
-        )
-        pixels = camera.pixel_centres().numpy().reshape(-1, 1, 2) - 0.5
-        sources = cv2.undistortPoints(pixels, matrix, np.array(distortions), P=matrix).astype("f")
-        bend = sources.reshape(camera.height, camera.width, 2), None, cv2.INTER_CUBIC
-        images = [cv2.remap(view.image(), *bend, borderMode=cv2.BORDER_REPLICATE) for view in views]
-        write_video(folder / f"videos/cam{number}.mp4", images)
+        images = [bent(view.image(), view.camera, **lens) if lens else view.image() for view in views]
+        if name.count("{") == 1:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            write_video(folder / name.format(number), images)
+        else:
+            for frame, image in enumerate(images):
+                write_picture(folder / name.format(number, frame), image)
+    return {number: views[0].camera for number, views in enumerate(recording.rig.values(), 1)}
+
+
+def write_toml(file, cameras, title, distortion, fields):
+    """`fields` gives the keys of a camera's table that differ between the tools."""
+    lines = []
+    for number, camera in cameras.items():
+        pose = camera.camera_from_world.numpy()
         table = {
-            "name": f"int_cam{number}_img",
-            "size": [float(side) for side in views[0].size],
-            "matrix": matrix.tolist(),
-            "distortions": distortions,
+            "size": [float(camera.width), float(camera.height)],
+            "matrix": opencv_matrix(camera).tolist(),
+            "distortions": distortion,
             "rotation": Rotation.from_matrix(pose[:3, :3]).as_rotvec().tolist(),
             "translation": pose[:3, 3].tolist(),
-            "fisheye": False,
-        }
-        lines += [f"[{table['name']}]", *(f"{key} = {json.dumps(value)}" for key, value in table.items())]
-    (folder / "Calib.toml").write_text("\n".join([*lines, "[metadata]", "error = 0.0", ""]))
+        } | fields(number, pose)
+        lines += [f"[{title.format(number)}]", *(f"{key} = {json.dumps(value)}" for key, value in table.items())]
+    file.write_text("\n".join([*lines, "[metadata]", "error = 0.0", ""]))
+
+
+def write_toml_rig(folder, recording):
+    """As Pose2Sim's own example: the tables are not named as the videos are."""
+    cameras = write_takes(folder, recording, "videos/cam{}.mp4", distortion=DISTORTION)
+
+    def fields(number, _):
+        return {"name": f"int_cam{number}_img", "fisheye": False}
+
+    write_toml(folder / "Calib.toml", cameras, "int_cam{}_img", DISTORTION, fields)
     return folder
