@@ -19,6 +19,8 @@ from splat4d.errors import InputError, first_sentence
 
 LENS = [0, 1, 0, 1], [0, 1, 2, 2]
 """Where fx, fy, cx and cy stand in an intrinsic matrix."""
+ENDLESS = 1e15
+"""A number this large counts as infinite, since sums of its square would be."""
 
 
 @contextmanager
@@ -66,7 +68,7 @@ def numbers(file: object, table: dict[str, Any], key: str, *shape: int | str) ->
     with reading(file, f"numbers under `{key}`"):
         value = np.array(table[key], np.float64)
     require_shape(file, key, value, *shape)
-    if not shape and not 0 < value < np.inf:
+    if not shape and not 1 / ENDLESS < value < ENDLESS:
         raise InputError(f"{file}: `{key}` is {table[key]}, but must be a positive number. Export it again.")
     return value
 
@@ -79,7 +81,7 @@ def _require_each(file: object, good: np.ndarray, fault: str) -> None:
 
 def rigid_poses(file: object, matrices: Float[np.ndarray, "T 4 4"]) -> Float[np.ndarray, "T 4 4"]:
     matrices = matrices.astype(np.float64)
-    _require_each(file, np.isfinite(matrices).all((1, 2)), "a pose that is not finite")
+    _require_each(file, (np.abs(matrices) < ENDLESS).all((1, 2)), "a pose that is not finite")
     rotations = matrices[:, :3, :3]
     orthogonal = np.abs(rotations @ rotations.transpose(0, 2, 1) - np.eye(3)).max((1, 2)) < 1e-2
     affine = np.abs(matrices[:, 3] - [0, 0, 0, 1]).max(1) < 1e-4
@@ -108,7 +110,7 @@ def cameras(
     """A lens is fx, fy, cx, cy."""
     require_size(file, width, height)
     require_frames(file, len(camera_from_world))
-    sound = np.isfinite(lenses).all(1) & (lenses > 0).all(1)
+    sound = ((lenses > 1 / ENDLESS) & (lenses < ENDLESS)).all(1)
     _require_each(file, sound, "a focal length or principal point that is not a positive number")
     intrinsics = np.tile(np.eye(3), (len(camera_from_world), 1, 1))
     intrinsics[:, LENS[0], LENS[1]] = lenses

@@ -24,6 +24,9 @@ def recognises(path: Path) -> bool:
 def read(path: Path) -> Recording:
     extra = read_json(path / "extra.json") if (path / "extra.json").exists() else {}
     field = partial(numbers, path / "extra.json", extra)
+    up = torch.from_numpy(field("up", 3)) if "up" in extra else None
+    if up is not None and not 0.5 < up.norm() < 2:
+        raise InputError(f"{path / 'extra.json'}: `up` must be a direction of length 1. Correct it, or take it out.")
     factor = f"{field('factor'):g}x" if "factor" in extra else "1x"
     rgb, depth, covisible = (_scaled(path / kind, factor) for kind in ("rgb", "depth", "covisible"))
     covisible = next(filter(Path.is_dir, (covisible / "val", covisible / "val_intl")), covisible / "val")
@@ -49,7 +52,7 @@ def read(path: Path) -> Recording:
         str(path),
         tuple(map(train_view, sorted(train, key=frames.__getitem__))),
         float(field("fps")) if "fps" in extra else USUAL_FPS,
-        torch.from_numpy(field("up", 3)) if "up" in extra else None,
+        up,
         test_views=tuple(map(test_view, validation)),
     )
 
