@@ -30,8 +30,10 @@ def read(path: Path) -> Recording:
 
 def _table(file: Path) -> dict[str, Any]:
     """Each matrix as the list of its values. The base loader builds nothing but text, lists and dictionaries."""
-    with reading(file, "OpenCV's YAML", yaml.YAMLError, AttributeError):
+    with reading(file, "OpenCV's YAML", yaml.YAMLError):
         table = yaml.load(file.read_text("utf-8-sig").replace("%YAML:", "#"), yaml.BaseLoader)
+        if not isinstance(table, dict):
+            raise ValueError("it has no keys")
         values = {key: value.get("data") if isinstance(value, dict) else value for key, value in table.items()}
         # Deeper nesting is of no use, and by aliases a little of it can stand for billions of values.
         flat = (value if isinstance(value, list) else [value or ""] for value in values.values())

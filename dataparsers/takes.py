@@ -28,7 +28,7 @@ def takes_in(path: Path) -> list[Path]:
     for place in VIDEO_FOLDERS:
         if len(videos := videos_in(path / place)) > 1:
             return videos
-    if len(frames_in(path)) > 1:  # one camera's, so the folders beside them hold masks and the like
+    if videos_in(path) or len(frames_in(path)) > 1:  # one camera's: the folders hold masks and the like
         return []
     for place in PICTURE_FOLDERS:
         if len(folders := [folder for folder in folders_in(path / place) if frames_in(folder)]) > 1:

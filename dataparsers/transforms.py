@@ -111,7 +111,7 @@ def _view(entry: Entry, frame: int, size: tuple[int, int]) -> View:
 
 def _calibration(where: str, table: dict[str, Any], pictures: tuple[int, int]) -> Calibration:
     field = partial(numbers, where, table)
-    if (model := table.get("camera_model", "OPENCV")) not in MODELS:
+    if (model := str(table.get("camera_model") or "OPENCV").strip().upper()) not in MODELS:
         raise InputError(f"{where}: the camera model {model!r} is not supported. Convert the pictures to pinhole ones.")
     width, height = (float(field("w")), float(field("h"))) if "w" in table else pictures
     if "fl_x" in table or "camera_angle_x" not in table:

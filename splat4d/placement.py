@@ -11,6 +11,8 @@ from splat4d.errors import InputError
 from splat4d.recording import Recording, View
 
 SAMPLED_VIEWS = 8
+SKY = 50
+"""What is this many times as far as the nearest tenth of a picture says nothing of the subject's distance."""
 LEVEL = 0.97
 """A rig's calibration usually has a vertical axis. One with this cosine to the cameras' mean up is taken for it."""
 FACING_DISTANCE = 4
@@ -56,7 +58,8 @@ def _meeting_point(eyes: Float[Tensor, "C 3"], axes: Float[Tensor, "C 3"]) -> Fl
 def _median_depth(recording: Recording) -> float:
     def medians(views: tuple[View, ...]) -> list[float]:
         depths = (view.source_depth() for view in views)
-        return [float(np.median(depth[depth > 0])) for depth in depths if (depth > 0).mean() > 0.01]
+        known = (depth[depth > 0] for depth in depths if (depth > 0).mean() > 0.01)
+        return [float(np.median(depth[depth < SKY * np.quantile(depth, 0.1)])) for depth in known]
 
     found = medians(recording.views[:: -(-len(recording.views) // SAMPLED_VIEWS)]) or medians(recording.views)
     if not found:

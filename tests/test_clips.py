@@ -157,6 +157,14 @@ def test_a_broken_folder_of_frames_is_refused_at_once(damage, expected, tmp_path
         read_video(tmp_path)
 
 
+def test_a_folder_with_one_video_is_that_video_whatever_lies_beside_it(tmp_path):
+    for name in "masks", "depth":
+        (tmp_path / name).mkdir()
+        write_frames(tmp_path / name, ["0.png", "1.png"])
+    write_video(tmp_path / "clip.mp4", counting(3))
+    assert len(read_video(tmp_path).views) == 3
+
+
 def test_too_many_frames_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FRAMES", 2)
     for path in write_frames(tmp_path, ["0.png", "1.png", "2.png"]), write_video(tmp_path / "a.mp4", counting(3)):

@@ -149,6 +149,12 @@ def test_impossible_options_are_named(options):
         split(film_video(SHOOT), **options)
 
 
+def test_a_sky_that_fills_most_of_the_picture_does_not_set_the_scale(tmp_path):
+    depths = np.full((12, 72, 96), 2.0)
+    depths[:, :50] = 1e4
+    assert split(read_video(write_megasam_npz(tmp_path / "clip.npz", depths=depths))).scale == 0.5
+
+
 def test_units_and_a_far_origin_do_not_change_what_the_method_sees():
     recording, shift = film_video(SHOOT), torch.eye(4, dtype=torch.float64)
     shift[:3, 3] = torch.tensor([4e5, -5e6, 100])
