@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 from nerfstudio.plugins.registry_dataparser import DataParserSpecification
 
-from splat4d.geometry.settings import GeometrySettings
 from splat4d.host.dataparser import RecordingDataParser, RecordingDataParserConfig
+from splat4d.prepare.settings import PreparationSettings
 
 if TYPE_CHECKING:
     from splat4d.splits import Splits
 
 
 @dataclass
-class VideoDataParserConfig(GeometrySettings, RecordingDataParserConfig):
+class VideoDataParserConfig(PreparationSettings, RecordingDataParserConfig):
     """One video with depth and poses: Record3D (folder or .r3d), or MegaSaM (.npz or reconstructions folder)."""
 
     _target: type = field(default_factory=lambda: VideoDataParser)
@@ -28,7 +28,7 @@ class VideoDataParser(RecordingDataParser):
     @cached_property
     def splits(self) -> "Splits":
         from dataparsers.formats import read_video
-        from splat4d.geometry.completion import complete
+        from splat4d.prepare.completion import complete
         from splat4d.splits import split
 
         config = self.config

@@ -13,6 +13,7 @@ from torch.nn.functional import normalize
 
 from splat4d.fit.footage import Footage
 from splat4d.fit.surfels import Surfels, discs, voxel_gaussians, within_budget
+from splat4d.priors.flow import Flows, grey
 from splat4d.priors.motion import MotionSurvey
 from splat4d.priors.normals import grid_normals
 from splat4d.progress import map_in_threads
@@ -40,7 +41,7 @@ class Seeds:
 
 
 def initialise(recording: Recording, footage: Footage, harmonics: Harmonics, budget: int) -> Seeds:
-    survey = MotionSurvey(footage)
+    survey = MotionSurvey(footage, Flows([grey(image) for image in footage.images]))
     static_frames = set(np.linspace(0, len(footage) - 1, STATIC_FRAMES).round().tolist())
 
     def seed_frame(index: int) -> tuple[Tensor, Tensor, Gaussians4D]:

@@ -1,10 +1,14 @@
 """Optical flow, and reading pictures between their pixels."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
+
+from splat4d.progress import map_in_threads
 
 FLOW_SIDE = 512
 """Longer pictures are shrunk to about this before matching."""
@@ -14,9 +18,13 @@ def grey(image: UInt8[Tensor, "3 H W"]) -> UInt8[np.ndarray, "H W"]:
     return cv2.cvtColor(cv2.merge(list(image.numpy())), cv2.COLOR_RGB2GRAY)
 
 
+def _halvings(shape: Sequence[int]) -> int:
+    return int(np.log2(max(2 * max(shape) / FLOW_SIDE, 1)) + 0.5)
+
+
 def optical_flow(source: UInt8[np.ndarray, "H W"], target: UInt8[np.ndarray, "H W"]) -> Float[np.ndarray, "H W 2"]:
     matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    matcher.setFinestScale(int(np.log2(max(2 * max(source.shape) / FLOW_SIDE, 1)) + 0.5))
+    matcher.setFinestScale(_halvings(source.shape))
     matcher.setPatchStride(3)
     return matcher.calc(source, target, None)
 
@@ -25,3 +33,27 @@ def sample(picture: np.ndarray, pixels: Float[Tensor, "h w 2"], nearest: bool = 
     """Zero outside the picture."""
     mode = cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR
     return torch.from_numpy(cv2.remap(picture, (pixels - 0.5).numpy(), None, mode)).float()
+
+
+def sample_points(picture: np.ndarray, pixels: Float[Tensor, "N 2"], nearest: bool = False) -> Float[Tensor, "N *C"]:
+    """OpenCV takes neither an empty grid nor one with 32,767 cells a side."""
+    grid = torch.nn.functional.pad(pixels, (0, 0, 0, 256 - len(pixels) % 256)).view(-1, 256, 2)
+    return sample(picture, grid, nearest).flatten(0, 1)[: len(pixels)]
+
+
+class Flows:
+    """From each frame to both its neighbours, kept at the size at which they were matched."""
+
+    def __init__(self, greys: Sequence[UInt8[np.ndarray, "H W"]]) -> None:
+        height, width = greys[0].shape
+        self._size, kept = (width, height), [side >> _halvings((width, height)) for side in (width, height)]
+        pairs = [(index + side, index + 1 - side) for index in range(len(greys) - 1) for side in (0, 1)]
+
+        def match(pair: tuple[int, int]) -> Tensor:
+            flow = optical_flow(greys[pair[0]], greys[pair[1]])
+            return torch.from_numpy(cv2.resize(flow, kept, interpolation=cv2.INTER_AREA)).half()
+
+        self._flows = dict(zip(pairs, map_in_threads(match, pairs, "Matching frames"), strict=True))
+
+    def between(self, index: int, neighbour: int) -> Float[np.ndarray, "H W 2"]:
+        return cv2.resize(self._flows[index, neighbour].float().numpy(), self._size)

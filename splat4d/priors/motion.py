@@ -1,16 +1,18 @@
 """Which pixels of a video move, and how fast, from its depth and optical flow."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, UInt8
 from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
+from splat4d.camera import Camera
 from splat4d.fit.footage import Footage
-from splat4d.priors.flow import grey, optical_flow, sample
+from splat4d.priors.flow import Flows, grey, sample
 from splat4d.recording import DEPTH_EDGE
 
 WITNESSES = 16
@@ -48,14 +50,35 @@ class Match:
     """Where the neighbour does not look as it would if the point had stood still."""
 
 
-class MotionSurvey:
-    def __init__(self, footage: Footage) -> None:
-        self._footage = footage
-        spread = np.unique(np.linspace(0, len(footage) - 1, WITNESSES).round().astype(int))
-        reach = np.ones((2 * (max(footage.depths.shape[1:]) // 160) + 3,) * 2, np.uint8)
-        self._witnesses = [
-            (footage.cameras[i], cv2.erode(self._depth(i), reach), grey(footage.images[i])) for i in spread
+class Witnesses:
+    """A few frames that tell whether a point is always there."""
+
+    def __init__(self, frames: Iterable[tuple[Camera, Float[np.ndarray, "H W"], UInt8[np.ndarray, "H W"]]]) -> None:
+        self._frames = [
+            (camera, cv2.erode(depth, np.ones((2 * (max(depth.shape) // 160) + 3,) * 2, np.uint8)), picture)
+            for camera, depth, picture in frames
         ]
+
+    @staticmethod
+    def among(count: int) -> list[int]:
+        return np.unique(np.linspace(0, count - 1, WITNESSES).round().astype(int)).tolist()
+
+    def see_through(self, points: Float[Tensor, "h w 3"], shades: Float[Tensor, "h w"]) -> Bool[Tensor, "h w"]:
+        votes, changed = torch.zeros_like(shades), torch.zeros_like(shades, dtype=torch.bool)
+        for camera, nearest_depths, picture in self._frames:
+            pixels, depths = camera.project(points)
+            through = (sample(nearest_depths, pixels, nearest=True) > SEE_THROUGH * depths) & (depths > 0)
+            votes += through
+            changed |= through & ((sample(picture, pixels) - shades).abs() > CHANGED)
+        return (votes >= 2) & changed
+
+
+class MotionSurvey:
+    def __init__(self, footage: Footage, flows: Flows) -> None:
+        self._footage, self._flows = footage, flows
+        self._witnesses = Witnesses(
+            (footage.cameras[i], self._depth(i), grey(footage.images[i])) for i in Witnesses.among(len(footage))
+        )
 
     def _depth(self, index: int) -> Float[np.ndarray, "H W"]:
         return self._footage.depths[index].float().numpy()
@@ -70,7 +93,7 @@ class MotionSurvey:
         neighbours = [other for other in (index - 1, index + 1) if 0 <= other < len(self._footage)]
         matches = [self._follow(index, other, pixels, points, shades) for other in neighbours]
         velocities, horizons = _choose_velocities(matches, points)
-        moving = self._seen_through(points, shades)
+        moving = self._witnesses.see_through(points, shades)
         if matches:
             moving |= torch.stack([match.unexplained for match in matches]).all(0)
         if probability is not None:
@@ -78,15 +101,6 @@ class MotionSurvey:
         closed = cv2.morphologyEx(moving.numpy().astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
         colours = sample(cv2.blur(cv2.merge(list(image.numpy())), (3, 3)), pixels) / 255
         return Samples(points, depths, colours, velocities, horizons, torch.from_numpy(closed > 0) & (depths > 0))
-
-    def _seen_through(self, points: Float[Tensor, "h w 3"], shades: Float[Tensor, "h w"]) -> Bool[Tensor, "h w"]:
-        votes, changed = torch.zeros_like(shades), torch.zeros_like(shades, dtype=torch.bool)
-        for camera, nearest_depths, picture in self._witnesses:
-            pixels, depths = camera.project(points)
-            through = (sample(nearest_depths, pixels, nearest=True) > SEE_THROUGH * depths) & (depths > 0)
-            votes += through
-            changed |= through & ((sample(picture, pixels) - shades).abs() > CHANGED)
-        return (votes >= 2) & changed
 
     def _follow(
         self,
@@ -98,7 +112,7 @@ class MotionSurvey:
     ) -> Match:
         footage = self._footage
         camera, picture, depth = footage.cameras[other], grey(footage.images[other]), self._depth(other)
-        landed = pixels + sample(optical_flow(grey(footage.images[index]), picture), pixels)
+        landed = pixels + sample(self._flows.between(index, other), pixels)
         if_still, still_depths = camera.project(points)
         drift = (landed - if_still).flatten(0, 1).nanmedian(0).values  # the error in the poses
 

@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 import torch
 import transformers
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Bool, Float, Int, UInt8
 from rich.progress import track
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from splat4d.errors import InputError, first_sentence
+from splat4d.priors.hub import fast_precision, load, load_model
 
 Image = UInt8[np.ndarray, "H W 3"]
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -23,17 +23,18 @@ CPU_SIDE = 512
 """SAM2 was trained at twice this, which costs a CPU ten times as much."""
 
 
-def _load(kind: Any, name: str, **changes: Any) -> Any:
-    try:
-        return kind.from_pretrained(name, **changes)
-    except (OSError, ValueError) as error:
-        cause = first_sentence(error)
-        raise InputError(f"{name}: this model cannot be loaded ({cause}). Give a folder that holds it.") from error
-
-
 def _normalised(image: Image, width: int, height: int) -> Float[Tensor, "3 h w"]:
     resized = torch.from_numpy(cv2.resize(image, (width, height))) / 255
     return ((resized - torch.tensor(MEAN)) / torch.tensor(DEVIATION)).permute(2, 0, 1)
+
+
+def _sam2(kind: Any, name: str, device: torch.device) -> Any:
+    config = load(kind.config_class, name)
+    if device.type == "cpu" and config.image_size > CPU_SIDE:
+        config.image_size = config.prompt_encoder_config.image_size = CPU_SIDE
+        config.memory_attention_rope_feat_sizes = [CPU_SIDE // 16] * 2
+        config.vision_config.backbone_feature_sizes = [[CPU_SIDE // stride] * 2 for stride in (4, 8, 16)]
+    return load_model(kind, name, config=config).to(device)
 
 
 @torch.no_grad()
@@ -41,7 +42,7 @@ def segment(
     name: str, image: Image, interest: Float[np.ndarray, "H W"], most: int, device: torch.device
 ) -> Int[np.ndarray, "H W"]:
     """Prompts at the most interesting pixel that has no mask yet, for as long as one is above 0."""
-    model, (height, width) = _load(transformers.SamModel, name).to(device), image.shape[:2]
+    model, (height, width) = load_model(transformers.SamModel, name).to(device), image.shape[:2]
     side = model.config.vision_config.image_size
     zoom = side / max(width, height)
     inner = _normalised(image, round(width * zoom), round(height * zoom))
@@ -67,12 +68,8 @@ def propagate(
     name: str, images: Sequence[Image], first: Int[np.ndarray, "H W"], device: torch.device
 ) -> list[Int[np.ndarray, "H W"]]:
     """Labels for each image, from those of the first."""
-    config = _load(transformers.Sam2VideoConfig, name)
-    if device.type == "cpu" and config.image_size > CPU_SIDE:
-        config.image_size = config.prompt_encoder_config.image_size = CPU_SIDE
-        config.memory_attention_rope_feat_sizes = [CPU_SIDE // 16] * 2
-        config.vision_config.backbone_feature_sizes = [[CPU_SIDE // stride] * 2 for stride in (4, 8, 16)]
-    model, side = _load(transformers.Sam2VideoModel, name, config=config).to(device), config.image_size
+    model = _sam2(transformers.Sam2VideoModel, name, device)
+    side = model.config.image_size
     session = transformers.Sam2VideoInferenceSession(
         video_height=side, video_width=side, inference_device=device, inference_state_device=device, dtype=torch.float32
     )
@@ -86,3 +83,31 @@ def propagate(
         best, labels = interpolate(logits, image.shape[:2], mode="bilinear")[:, 0].max(0)
         results.append(((labels + 1) * (best > 0)).cpu().numpy())
     return results
+
+
+class Prompter:
+    """SAM2 on single pictures, each of which is encoded once."""
+
+    def __init__(self, name: str, images: Sequence[Image], device: torch.device) -> None:
+        self._model = _sam2(transformers.Sam2Model, name, device)
+        self._images, self._side, self._device = images, self._model.config.image_size, device
+        self._embeddings: dict[int, list[Tensor]] = {}
+
+    @torch.no_grad()
+    def __call__(
+        self, index: int, points: Float[np.ndarray, "P K 2"], kinds: Int[np.ndarray, "P K"]
+    ) -> tuple[Bool[np.ndarray, "C H W"], Float[np.ndarray, "C"]]:
+        """Three masks for each prompt, and SAM2's faith in them. Kinds: 1 inside, 2 and 3 a box's corners, -1 none."""
+        image, side, device = self._images[index], self._side, self._device
+        with fast_precision(device):
+            if index not in self._embeddings:
+                self._embeddings[index] = self._model.get_image_embeddings(
+                    _normalised(image, side, side)[None].to(device)
+                )
+            result = self._model(
+                image_embeddings=self._embeddings[index],
+                input_points=torch.tensor(points * side / image.shape[1::-1] - 0.5).float()[None].to(device),
+                input_labels=torch.tensor(kinds)[None].to(device),
+            )
+        masks = interpolate(result.pred_masks[0].float(), image.shape[:2], mode="bilinear") > 0
+        return masks.flatten(0, 1).cpu().numpy(), result.iou_scores.flatten().float().cpu().numpy()

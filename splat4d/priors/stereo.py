@@ -1,4 +1,4 @@
-"""Depth for each camera of a rig, by sweeping planes through its neighbours' pictures and semi-global matching."""
+"""Depth by sweeping planes through other cameras' pictures and semi-global matching."""
 
 import cv2
 import numpy as np
@@ -18,15 +18,17 @@ MISMATCH = 1.0
 SLANT, JUMP = 0.07, 2.0
 """The cost of a step of one plane between neighbouring pixels, and of any larger one."""
 TOLERANCE = 0.03
+UNSEEN = 1e6
+"""A feature that matches nothing."""
 
 
 def sweep(cameras: list[Camera], pictures: list[Float[np.ndarray, "h w 3"]]) -> list[Float[Tensor, "h w"]]:
     """For pictures of about 160 pixels a side, from 0 to 1."""
-    features, eyes = [_features(picture) for picture in pictures], torch.stack([c.position for c in cameras])
+    features, eyes = [features_of(picture) for picture in pictures], torch.stack([c.position for c in cameras])
 
     def depth(index: int) -> Tensor:
         nearest = (eyes - eyes[index]).norm(dim=1).argsort()[1 : NEIGHBOURS + 1].tolist()
-        costs = _costs(cameras[index], features[index], [(cameras[other], features[other]) for other in nearest])
+        costs = plane_costs(cameras[index], features[index], [(cameras[i], features[i]) for i in nearest], NEARNESS)
         return torch.from_numpy(1 / np.interp(cheapest(costs, SLANT, JUMP), range(len(NEARNESS)), NEARNESS)).float()
 
     return list(map_in_threads(depth, range(len(cameras)), "Finding depth"))
@@ -51,19 +53,21 @@ def local_contrast(picture: Float[np.ndarray, "h w 3"], reach: float, blur: floa
     return detail / np.sqrt(cv2.GaussianBlur(detail * detail, (0, 0), reach) + 0.01**2)
 
 
-def _features(picture: Float[np.ndarray, "h w 3"]) -> Float[np.ndarray, "h w 4"]:
+def features_of(picture: Float[np.ndarray, "h w 3"]) -> Float[np.ndarray, "h w 4"]:
     return np.dstack([1.5 * cv2.GaussianBlur(picture, (0, 0), 0.6), 0.5 * local_contrast(picture, 2, 0.6)])
 
 
-def _costs(camera: Camera, own: np.ndarray, others: list[tuple[Camera, np.ndarray]]) -> Float[np.ndarray, "h w D"]:
+def plane_costs(
+    camera: Camera, own: np.ndarray, others: list[tuple[Camera, np.ndarray]], planes: Float[np.ndarray, "D"]
+) -> Float[np.ndarray, "h w D"]:
     def indexed(of: Camera) -> np.ndarray:
         return of.intrinsics.numpy() - np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])
 
-    shape, sum_of_channels = (len(NEARNESS), *own.shape[:2]), np.ones((1, 4))
+    shape, sum_of_channels = (len(planes), *own.shape[:2]), np.ones((1, 4))
     total, seen = np.full(shape, MISMATCH, np.float32), np.ones(shape, np.float32)
     for other, features in others:
         pose = (other.camera_from_world @ camera.camera_from_world.inverse()).numpy()
-        for plane, nearness in enumerate(NEARNESS):
+        for plane, nearness in enumerate(planes):
             warp = pose[:3, :3] + np.outer(pose[:3, 3], [0, 0, nearness])
             if warp[2, 2] <= 0:
                 continue  # behind that camera
@@ -72,7 +76,7 @@ def _costs(camera: Camera, own: np.ndarray, others: list[tuple[Camera, np.ndarra
                 indexed(other) @ warp @ np.linalg.inv(indexed(camera)),
                 (camera.width, camera.height),
                 flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-                borderValue=(1e6,) * 4,
+                borderValue=(UNSEEN,) * 4,
             )
             cost = cv2.transform(cv2.absdiff(warped, own), sum_of_channels)
             inside = cv2.compare(cost, 1e3, cv2.CMP_LT)

@@ -1,1 +1,0 @@
-"""Poses and depth for the videos that come without them."""

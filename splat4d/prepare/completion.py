@@ -1,0 +1,174 @@
+"""Uses what a recording supplies, and computes the rest: poses, then masks, then depth."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+
+import cv2
+import numpy as np
+import torch
+from rich import get_console
+
+from splat4d.camera import Camera
+from splat4d.errors import InputError
+from splat4d.prepare import cameras, masks
+from splat4d.prepare.bundle import Bundle
+from splat4d.prepare.coarse import CoarseMasks
+from splat4d.prepare.corners import Corners, follow_corners
+from splat4d.prepare.depth import dense_depth
+from splat4d.prepare.instances import Labels
+from splat4d.prepare.reel import Reel
+from splat4d.prepare.settings import PreparationSettings
+from splat4d.priors.cache import cached
+from splat4d.priors.hub import ModelUnavailable
+from splat4d.progress import map_in_threads
+from splat4d.recording import Recording, View, no_depth
+from splat4d.render.device import usable_device
+
+KEYFRAME_EVERY = {"cuda": 3, "cpu": 6}
+SMALLEST_SIZE = 64
+
+
+def complete(
+    train: Recording, held_out: Recording, settings: PreparationSettings, device: torch.device | None = None
+) -> tuple[Recording, Recording]:
+    """A held-out picture is read only to find its own pose, and only if the recording has none."""
+    if settings.max_size < SMALLEST_SIZE or (settings.keyframe_every is not None and settings.keyframe_every < 1):
+        raise InputError(f"--max-size must be at least {SMALLEST_SIZE}, and --keyframe-every at least 1.")
+    if not train.posed:
+        train, held_out = train.within(settings.max_size), held_out.within(settings.max_size)
+    stages = Stages(train, settings, device or usable_device())
+    views = [
+        replace(view, read_labels=view.read_labels or partial(np.asarray, labels))
+        for view, labels in zip(train.views, stages.labels, strict=True)
+    ]
+    if not stages.has_depth:
+        views = [replace(v, read_depth=partial(np.asarray, d)) for v, d in zip(views, stages.depths, strict=True)]
+    if not train.posed:
+        views = [_seen_by(camera, view) for view, camera in zip(views, stages.cameras, strict=True)]
+        located = map_in_threads(stages.located, held_out.views, "Placing the held-out frames")
+        held_out = replace(held_out, views=tuple(located), posed=True)
+    return replace(train, views=tuple(views), posed=True), held_out
+
+
+def _seen_by(camera: Camera, view: View) -> View:
+    return replace(view, camera=camera.resized(*view.size))
+
+
+def _say(message: str) -> None:
+    get_console().print(message, markup=False, highlight=False, soft_wrap=True)
+
+
+def _depth_and_motion(view: View) -> np.ndarray:
+    """A checksum of both."""
+    return np.array([zlib.crc32(read().tobytes()) for read in (view.read_depth, view.read_motion) if read])
+
+
+class Stages:
+    """Each is computed when first needed, or taken from the cache. All are at the reel's size."""
+
+    def __init__(self, recording: Recording, settings: PreparationSettings, device: torch.device) -> None:
+        self._settings, self._device, self._posed = settings, device, recording.posed
+        self._every = settings.keyframe_every or KEYFRAME_EVERY[device.type]
+        self.has_depth = recording.posed and any(view.read_depth is not no_depth for view in recording.views)
+        self._reel = Reel(recording)
+        self._views = self._reel.recording.views
+        self._own_labels = {i: labels for i, view in enumerate(self._views) if (labels := view.labels()) is not None}
+
+    @cached_property
+    def _corners(self) -> Corners:
+        corners = Corners(*self._reel.cached("corners", (), [], lambda: follow_corners(self._reel).arrays))
+        if not self._posed:
+            cameras.require_unbroken(corners, self._reel)
+        return corners
+
+    @cached_property
+    def _first_bundle(self) -> Bundle:
+        """Before it is known what moves."""
+        if self._posed:
+            return cameras.of_cameras(self._corners, [view.camera for view in self._views])
+        used = cameras.off_movers(self._corners, self._own_labels)
+        return self._cached_bundle([used], lambda: cameras.solve(self._corners, len(self._reel), self._reel.size, used))
+
+    @cached_property
+    def _bundle(self) -> Bundle:
+        first, used = self._first_bundle, cameras.off_movers(self._corners, dict(enumerate(self.labels)))
+        if self._posed:
+            return replace(first, used=used)
+        bundle = self._cached_bundle([first.used, used], lambda: cameras.refined(first, self._reel.size, used))
+        if not bundle.usual:
+            how = "stands still" if (bundle.poses == bundle.poses[0]).all() else "only turns"
+            _say(f"The camera {how}, so there is no parallax: views far from its own rest on a guess of the depth.")
+        return bundle
+
+    def _cached_bundle(self, inputs: list[np.ndarray], compute: Callable[[], Bundle]) -> Bundle:
+        return Bundle.of_arrays(self._corners, self._reel.cached("cameras", (), inputs, lambda: compute().arrays))
+
+    @cached_property
+    def cameras(self) -> list[Camera]:
+        return cameras.cameras_of(self._bundle, self._reel.size)
+
+    def located(self, view: View) -> View:
+        picture = cv2.cvtColor(replace(view, camera=self.cameras[0]).image(), cv2.COLOR_RGB2GRAY)
+        pose = cameras.locate(self._bundle, self._reel, view.frame, picture)
+        return _seen_by(replace(self.cameras[0], camera_from_world=torch.tensor(pose)), view)
+
+    @cached_property
+    def labels(self) -> list[Labels]:
+        reel, own = self._reel, self._own_labels
+        if len(own) == len(reel):
+            return list(own.values())
+        if own:
+            return reel.cached("masks", list(own), list(own.values()), lambda: masks.fill_in(reel, own))
+        bundle = None if self.has_depth else self._first_bundle
+        posed = cameras.cameras_of(bundle, reel.size) if bundle else [view.camera for view in self._views]
+        given = [matrix.numpy() for camera in posed for matrix in (camera.camera_from_world, camera.intrinsics)]
+        given += map_in_threads(_depth_and_motion, self._views, "Reading depth") if self.has_depth else []
+
+        def segment(model: str | None) -> list[Labels]:
+            return masks.segment(reel, CoarseMasks(reel, posed, bundle), model, self._every, self._device)
+
+        return self._with_model(
+            "masks", self._settings.sam2_model, given, segment, "Objects are outlined by their motion"
+        )
+
+    @cached_property
+    def depths(self) -> list[np.ndarray]:
+        reel = self._reel
+
+        def find(model: str | None) -> list[np.ndarray]:
+            predict = partial(self._predicted, model) if model else None
+            if predict:
+                predict(0)  # so that a model that is not to be had fails before the slow work
+            depths = dense_depth(reel, self.cameras, self._bundle, self.labels, reel.keyframes(self._every), predict)
+            return [depth.astype(np.float32) for depth in depths]
+
+        given = [*self._bundle.arrays, *self.labels]
+        return self._with_model(
+            "depth", self._settings.depth_model, given, find, "Depth comes from the camera's motion"
+        )
+
+    @cached_property
+    def _depth_model(self) -> Callable[[np.ndarray], np.ndarray]:
+        from splat4d.priors.depth_model import DepthModel  # transformers takes seconds to import
+
+        return DepthModel(str(self._settings.depth_model), self._device)
+
+    def _predicted(self, model: str, index: int) -> np.ndarray:
+        image = self._reel.images[index]
+        return cached("predictions", model, [image], lambda: [self._depth_model(image)])[0]
+
+    def _with_model(
+        self,
+        stage: str,
+        model: str | None,
+        inputs: list[np.ndarray],
+        compute: Callable[[str | None], list[np.ndarray]],
+        otherwise: str,
+    ) -> list[np.ndarray]:
+        try:
+            return self._reel.cached(stage, (model, self._every, self._device.type), inputs, partial(compute, model))
+        except ModelUnavailable as error:
+            _say(f"{error.problem} {otherwise} alone.")
+            return self._with_model(stage, None, inputs, compute, otherwise)

@@ -1,0 +1,38 @@
+"""Pretrained models, by their name on Hugging Face or from a folder."""
+
+from typing import Any
+
+import torch
+
+from splat4d.errors import InputError, first_sentence
+
+
+class ModelUnavailable(InputError):
+    def __init__(self, name: str, cause: str) -> None:
+        self.problem = f"{name}: this model cannot be loaded ({cause})."
+        super().__init__(f"{self.problem} Give a folder that holds it.")
+
+
+def load(kind: Any, name: str, **changes: Any) -> Any:
+    from transformers import logging  # it takes seconds to import
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        return kind.from_pretrained(name, **changes)
+    except (OSError, ValueError) as error:
+        raise ModelUnavailable(name, first_sentence(error)) from error
+
+
+def load_model(kind: Any, name: str, **changes: Any) -> Any:
+    model, report = load(kind, name, output_loading_info=True, **changes)
+    if report["missing_keys"]:  # they would be random
+        raise ModelUnavailable(name, f"it has no weights for {min(report['missing_keys'])}")
+    return model
+
+
+def fast_precision(device: torch.device) -> torch.autocast:
+    """bfloat16, where the hardware has it."""
+    if device.type == "cuda":
+        return torch.autocast("cuda", torch.bfloat16, torch.cuda.is_bf16_supported(including_emulation=False))
+    return torch.autocast("cpu", torch.bfloat16, bool(torch.cpu.get_capabilities().get("avx512_bf16")))
