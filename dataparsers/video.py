@@ -10,6 +10,7 @@ from splat4d.geometry.settings import GeometrySettings
 from splat4d.host.dataparser import RecordingDataParser, RecordingDataParserConfig
 
 if TYPE_CHECKING:
+    from splat4d.recording import Recording
     from splat4d.splits import Splits
 
 
@@ -25,15 +26,19 @@ class VideoDataParserConfig(GeometrySettings, RecordingDataParserConfig):
 class VideoDataParser(RecordingDataParser):
     config: VideoDataParserConfig
 
+    def read(self) -> "Recording":
+        from dataparsers.formats import read_video
+
+        return read_video(self.config.data)
+
     @cached_property
     def splits(self) -> "Splits":
-        from dataparsers.formats import read_video
         from splat4d.geometry.completion import complete
         from splat4d.splits import split
 
         config = self.config
         choice = config.downscale_factor, config.frames, config.holdout_every
-        return split(read_video(config.data), *choice, partial(complete, settings=config))
+        return split(self.read(), *choice, partial(complete, settings=config))
 
 
 video_data = DataParserSpecification(VideoDataParserConfig(), "One video with depth and poses, for splat4d.")
