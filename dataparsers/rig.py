@@ -9,6 +9,7 @@ from nerfstudio.plugins.registry_dataparser import DataParserSpecification
 from splat4d.host.dataparser import RecordingDataParser, RecordingDataParserConfig
 
 if TYPE_CHECKING:
+    from splat4d.recording import Recording
     from splat4d.splits import Splits
 
 
@@ -26,15 +27,17 @@ class RigDataParserConfig(RecordingDataParserConfig):
 class RigDataParser(RecordingDataParser):
     config: RigDataParserConfig
 
+    def read(self) -> "Recording":
+        from dataparsers.formats import read_rig
+
+        return read_rig(self.config.data)
+
     @cached_property
     def splits(self) -> "Splits":
-        from dataparsers.formats import read_rig
         from splat4d.splits import split_rig
 
         config = self.config
-        return split_rig(
-            read_rig(config.data), config.downscale_factor, config.frames, config.cameras, config.eval_cameras
-        )
+        return split_rig(self.read(), config.downscale_factor, config.frames, config.cameras, config.eval_cameras)
 
 
 rig_data = DataParserSpecification(RigDataParserConfig(), "Synchronised, calibrated cameras, for splat4d.")

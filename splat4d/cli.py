@@ -25,7 +25,7 @@ def main() -> None:
 
         from splat4d.host.commands import parse_render
 
-        parse_render(render, render.Commands, prog="splat4d render", args=arguments)()
+        parse_render(render, render.Commands, ours_alone=True, prog="splat4d render", args=arguments)()
     else:
         print(USAGE)
         sys.exit(0 if command in (["-h"], ["--help"]) else 2)

@@ -15,6 +15,7 @@ from nerfstudio.data.utils.dataloaders import FixedIndicesEvalDataloader, RandIn
 from nerfstudio.utils.rich_utils import CONSOLE
 
 from splat4d.errors import InputError
+from splat4d.host.dataparser import RecordingDataParser
 
 if TYPE_CHECKING:
     from splat4d.recording import Recording
@@ -26,6 +27,15 @@ class RecordingDataManagerConfig(FullImageDatamanagerConfig):
     """Where the frames come from."""
 
     _target: type = field(default_factory=lambda: RecordingDataManager)
+    stored = None
+    """A finished run's `StoredViews`. They are no option, but `ns-render dataset` builds a second manager from here."""
+
+    def parser(self) -> RecordingDataParser:
+        self.dataparser.data = self.data or self.dataparser.data
+        parser = self.dataparser.setup()
+        if not isinstance(parser, RecordingDataParser):
+            raise InputError(f"{type(parser).__name__} gives no frame times. Use video-data or rig-data.")
+        return parser
 
 
 class RecordingDataset(InputDataset):
@@ -55,11 +65,10 @@ class RecordingDataManager(VanillaDataManager):
         **kwargs: Any,
     ) -> None:
         self.config, self.device, self.test_mode, self.world_size = config, device, test_mode, 1
-        config.dataparser.data = config.data or config.dataparser.data
-        self.dataparser = config.dataparser.setup()
-        if not hasattr(type(self.dataparser), "splits"):
-            raise InputError(f"{type(self.dataparser).__name__} gives no frame times. Use video-data or rig-data.")
-        if config.camera_res_scale_factor != 1:
+        self.dataparser = config.parser()
+        if config.stored:
+            self.dataparser.splits = config.stored.splits
+        elif config.camera_res_scale_factor != 1:
             raise InputError(
                 "--pipeline.datamanager.camera-res-scale-factor is not used. Give the dataparser --downscale-factor."
             )

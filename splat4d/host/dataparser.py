@@ -11,6 +11,7 @@ from nerfstudio.data.dataparsers.base_dataparser import DataParser, DataParserCo
 from splat4d.host.cameras import to_nerfstudio
 
 if TYPE_CHECKING:
+    from splat4d.recording import Recording
     from splat4d.splits import Splits
 
 
@@ -27,9 +28,16 @@ class RecordingDataParserConfig(DataParserConfig):
 class RecordingDataParser(DataParser):
     includes_time = True
 
+    @abstractmethod
+    def read(self) -> "Recording":
+        """All its views, as the files give them. A finished run asks for no more, and only for the pictures."""
+
     @cached_property
     @abstractmethod
     def splits(self) -> "Splits": ...
+
+    def is_recording_gone(self) -> bool:
+        return self.config.data is not None and not self.config.data.exists()
 
     def _generate_dataparser_outputs(self, split: str = "train", **kwargs: Any) -> DataparserOutputs:
         splits = self.splits

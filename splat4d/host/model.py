@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import MutableMapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
@@ -20,6 +20,7 @@ from splat4d.host.cameras import CORRECTION, SOURCE_FRAME, along_ray, from_nerfs
 from splat4d.host.viewer import ViewerPanel
 from splat4d.render.picture import clipped, draw
 from splat4d.scene.gaussians import Gaussians4D
+from splat4d.scene.roster import Roster
 from splat4d.scene.scene import Scene
 
 if TYPE_CHECKING:
@@ -70,6 +71,13 @@ class SceneModel(Model):
     def start_fit(self, splits: "Splits", steps: int | None) -> Fitting:
         """With no number of steps, the method chooses."""
 
+    def prepare_to_train(self, splits: "Splits", steps: int | None) -> None:
+        self.fit = self.start_fit(splits, steps)
+        train, held_out = (
+            [(v.camera_name, v.frame, v.camera) for v in r.views] for r in (splits.train, splits.held_out)
+        )
+        self._roster = Roster.of(train, held_out)
+
     def step(self, step: int) -> dict[str, Tensor]:
         assert self.fit
         self._scene = None
@@ -93,7 +101,7 @@ class SceneModel(Model):
 
     def get_extra_state(self) -> dict[str, Any]:
         assert self.fit
-        return {"scene": self.fit.scene.state_dict(), "fit": self.fit.state_dict()}
+        return {"scene": replace(self.fit.scene, roster=self._roster).state_dict(), "fit": self.fit.state_dict()}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         scene = Scene.from_state_dict(state["scene"]).to(self.device)

@@ -1,16 +1,19 @@
 """nerfstudio's trainer around a method's own step, with safe saves and true resuming."""
 
+import errno
 import os
 import signal
 import sys
 import webbrowser
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 import tyro
+import yaml
 from nerfstudio.engine.optimizers import Optimizers
 from nerfstudio.engine.trainer import Trainer, TrainerConfig
 from nerfstudio.utils import writer
@@ -18,6 +21,9 @@ from nerfstudio.utils.rich_utils import CONSOLE
 from torch import Tensor
 
 from splat4d.errors import InputError, one_line_errors
+from splat4d.files import replacing
+from splat4d.host import viewer
+from splat4d.scene.runs import checkpoints_in, find_checkpoint, read_checkpoint
 
 if TYPE_CHECKING:
     from splat4d.scene.scene import Scene
@@ -25,6 +31,9 @@ if TYPE_CHECKING:
 
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 STAGE = "Frame"
+CHECK_EVERY = 100
+"""Steps between looks for NaN, each of which has to wait for the GPU."""
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 @dataclass
@@ -49,44 +58,96 @@ class SceneTrainerConfig(TrainerConfig):
     def print_to_terminal(self) -> None:
         """Two hundred lines would bury what matters, and they are in config.yml."""
 
+    @one_line_errors()
     def save_config(self) -> None:
-        """The trainer does it, once the input has passed its checks."""
+        """The trainer does that, once the input has passed its checks. This is the last word before processes start."""
+        if self.machine.num_devices * self.machine.num_machines != 1:
+            raise InputError(
+                "One scene trains on one device, as each would grow other Gaussians. "
+                "Drop --machine.num-devices and --machine.num-machines."
+            )
+
+    def checkpoint_to_resume(self) -> Path | None:
+        if self.load_dir and self.load_step is not None:
+            return find_checkpoint(find_checkpoint(self.load_dir).with_name(_checkpoint_name(self.load_step)))
+        given = self.load_dir or self.load_checkpoint
+        return given and find_checkpoint(given)
 
 
 class SceneTrainer(Trainer):
     config: SceneTrainerConfig
+    _last_step = _saved_step = -1
+    """nerfstudio's own `step` is one too high once it is told to stop."""
+    _signalled = False
 
     def setup(self, test_mode: str = "val") -> None:
         self.config.data = None  # or the viewer would keep camera paths in the recording
-        with one_line_errors():
-            super().setup(test_mode)
+        try:
+            with one_line_errors(), self._explaining_a_full_disk():
+                viewer.prepare(self.config.vis)
+                super().setup(test_mode)
+        except KeyboardInterrupt:
+            sys.exit("Stopped before the first step, so there is nothing to save.")
 
     def setup_optimizers(self) -> Optimizers:
-        """Starts the method, which has its own optimiser."""
+        """Starts or resumes the method, which has its own optimiser."""
         config, model = self.config, self.pipeline.model
         if config.max_num_iterations is not None and config.max_num_iterations < 1:
             raise InputError("--max-num-iterations must be at least 1.")
+        resumed = config.checkpoint_to_resume()
+        checkpoint = resumed and read_checkpoint(resumed)
+        self.pipeline.read_recording()
         splits = self.pipeline.datamanager.splits
         for view in splits.held_out.views:
             view.read_image()  # so that a broken file ends the run now, not when it is first scored
-        model.fit = model.start_fit(splits, config.max_num_iterations)
+        model.prepare_to_train(splits, config.max_num_iterations)
+        if checkpoint:
+            self.pipeline.load_pipeline(checkpoint["pipeline"], checkpoint["step"])
+            self._last_step, self._start_step = checkpoint["step"], checkpoint["step"] + 1
+            CONSOLE.print(f"Resuming from {resumed}", markup=False, soft_wrap=True)
         config.max_num_iterations = model.fit.steps
-        if config.recording_path:  # so that the run opens from any folder
-            config.pipeline.datamanager.data = config.recording_path.absolute()
-        TrainerConfig.save_config(config)
+        self._write_config()
         where = "the GPU" if model.device.type == "cuda" else "the CPU. The first run spends some seconds compiling"
         CONSOLE.print(f"Training for {model.fit.steps:,} steps on {where}.")
         return Optimizers({}, {})
 
+    def _load_checkpoint(self) -> None:
+        """Done above, so that a checkpoint that does not fit ends the run before anything is written."""
+
+    def _write_config(self) -> None:
+        if self.config.recording_path:  # so that the run finds it from any folder
+            self.config.pipeline.datamanager.data = self.config.recording_path.absolute()
+        self.base_dir.mkdir(parents=True, exist_ok=True)
+        with replacing(self.base_dir / "config.yml") as stream:
+            yaml.dump(self.config, stream, encoding="utf-8")
+
     def train(self) -> None:
-        self.config.max_num_iterations = (
-            self.pipeline.model.fit.steps - self._start_step
-        )  # nerfstudio counts from there
-        self.step = self._start_step - 1
+        self.config.max_num_iterations -= self._start_step  # nerfstudio counts from there
+        self.step = self._last_step
         self._handlers = [signal.signal(number, self._stop) for number in STOP_SIGNALS]
         self._show_demo()
-        with one_line_errors(), suppress(KeyboardInterrupt):
-            super().train()
+        try:
+            with one_line_errors(), self._explaining_a_full_disk(), suppress(KeyboardInterrupt):
+                super().train()
+        finally:
+            self._release_signals()
+
+    @contextmanager
+    def _explaining_a_full_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, RuntimeError) as error:  # torch raises the second while it handles the first
+            cause = error if isinstance(error, OSError) else error.__context__
+            if not (isinstance(cause, OSError) and cause.errno in NO_ROOM):
+                raise
+            raise InputError(
+                f"{self.base_dir}: cannot be written ({cause.strerror}). "
+                f"Make room, or give another --output-dir.{self._what_is_kept()}"
+            ) from error
+
+    def _what_is_kept(self) -> str:
+        kept = checkpoints_in(self.checkpoint_dir)
+        return f" {kept[-1].name} is sound, and --load-dir {self.checkpoint_dir} resumes from it." if kept else ""
 
     def _show_demo(self) -> None:
         """In a browser, for someone at a desktop. Without one, Python would start a text browser in this terminal."""
@@ -95,14 +156,35 @@ class SceneTrainer(Trainer):
             webbrowser.open(f"http://127.0.0.1:{self.viewer_state.viser_server.get_port()}")
 
     def _stop(self, *_: Any) -> None:
-        self.stop_training = self.config.viewer.quit_on_train_completion = True
+        self._signalled = self.stop_training = self.config.viewer.quit_on_train_completion = True
+
+    def _release_signals(self) -> None:
+        for number, handler in zip(STOP_SIGNALS, self._handlers, strict=True):
+            signal.signal(number, handler)
 
     def train_iteration(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, float]]:
         fit = self.pipeline.model.fit
-        terms = self.pipeline.model.step(step)
+        try:
+            terms = self.pipeline.model.step(step)
+        except (RuntimeError, ValueError, IndexError):  # as when a solver or a search tree meets the NaN first
+            self._require_sound(step)
+            raise
+        if step % CHECK_EVERY == 0 or not len(fit.gaussians):
+            self._require_sound(step)
+        self._last_step = step
+        self.stop_training |= self._signalled  # nerfstudio clears it as its loop starts
         if fit.stage and step % self.config.logging.steps_per_log == 0:
             _show_stage(fit.stage, step)
         return torch.stack(list(terms.values())).sum(), terms, {"gaussians": len(fit.gaussians)}
+
+    def _require_sound(self, step: int) -> None:
+        fit = self.pipeline.model.fit
+        if not (len(fit.gaussians) and fit.scene.is_sound()):
+            problem = "the scene holds NaN" if len(fit.gaussians) else "no Gaussians are left"
+            raise InputError(
+                f"{self.pipeline.datamanager.splits.train.source}: training broke down by step {step}, as {problem}. "
+                f"Check the poses and depth.{self._what_is_kept()}"
+            )
 
     def _after_train(self) -> None:
         if not self.stop_training:
@@ -127,24 +209,27 @@ class SceneTrainer(Trainer):
             CONSOLE.print(f"Held-out frames: PSNR {scores['psnr']:.2f} dB, SSIM {scores['ssim']:.3f}")
 
     def _train_complete_viewer(self) -> None:
-        for number, handler in zip(STOP_SIGNALS, self._handlers, strict=True):
-            signal.signal(number, handler)
+        self._release_signals()
         super()._train_complete_viewer()
 
-    def save_checkpoint(self, step: int) -> None:
-        """Whole or not at all. The draft lies outside the folder, every name in which the loaders parse."""
-        table = self.pipeline.model.fit.scene.gaussians.table
-        if not table.numel() or not table.sum().isfinite():
-            raise InputError(
-                f"Training broke down by step {step}: no sound Gaussians are left. Check the poses and depth."
-            )
-        draft, checkpoint = self.base_dir / "checkpoint.partial", self.checkpoint_dir / f"step-{step:09d}.ckpt"
+    def save_checkpoint(self, _: int) -> None:
+        """Of the last step, once. The draft lies outside the folder, every name in which nerfstudio's loaders parse."""
+        step = self._last_step
+        if step == self._saved_step:
+            return
+        self._require_sound(step)
+        checkpoint = self.checkpoint_dir / _checkpoint_name(step)
         self.checkpoint_dir.mkdir(parents=True, exist_ok=True)
-        torch.save({"step": step, "pipeline": self.pipeline.state_dict(), "optimizers": {}, "scalers": {}}, draft)
-        os.replace(draft, checkpoint)
+        with replacing(checkpoint, self.base_dir / "checkpoint.partial") as stream:
+            torch.save({"step": step, "pipeline": self.pipeline.state_dict()}, stream)
+        self._saved_step = step
         if self.config.save_only_latest_checkpoint:
-            for older in set(self.checkpoint_dir.glob("*.ckpt")) - {checkpoint}:
+            for older in set(checkpoints_in(self.checkpoint_dir)) - {checkpoint}:
                 older.unlink()
+
+
+def _checkpoint_name(step: int) -> str:
+    return f"step-{step:09d}.ckpt"
 
 
 class _Text(float):

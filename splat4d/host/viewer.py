@@ -14,6 +14,8 @@ from nerfstudio.viewer.viewer_elements import ViewerControl
 from torch import Tensor
 
 from splat4d.camera import Camera
+from splat4d.errors import InputError
+from splat4d.host import viewer_page
 
 if TYPE_CHECKING:
     from splat4d.edit.edited import EditedScene
@@ -32,6 +34,13 @@ SLOWEST_FPS = 8
 """nerfstudio shrinks the picture to reach its target, but here the Gaussians cost more than the pixels."""
 
 
+def prepare(vis: str) -> None:
+    """Before nerfstudio starts the viewer that `--vis` names."""
+    if vis == "viewer_legacy":
+        raise InputError("The legacy viewer is a page on another site, and has no playback. Use --vis viewer.")
+    viewer_page.serve_without_analytics()
+
+
 class ViewerPanel(ViewerControl):
     home: Camera
     span: tuple[int, int]
@@ -45,6 +54,7 @@ class ViewerPanel(ViewerControl):
         from splat4d.host.editor import Editor
 
         super()._setup(viewer)
+        viewer_page.drop_remote_parts(viewer.viser_server)
         gui, (start, stop) = viewer.viser_server.gui, self.span
         with gui.add_folder("Playback"):
             self._playing = gui.add_checkbox("Play", False)

@@ -15,11 +15,12 @@ from splat4d.scene.corrections import Corrections
 from splat4d.scene.gaussians import Gaussians4D
 from splat4d.scene.harmonics import Harmonics
 from splat4d.scene.layer import Layer
+from splat4d.scene.roster import Roster
 from splat4d.scene.skin import Hierarchy, Motion, Skin
 from splat4d.scene.viewpoints import Viewpoints
 
-FORMAT_VERSION = 2
-"""Format 1 had no viewpoints, skin, backdrop or near plane."""
+FORMAT_VERSION = 3
+"""Format 2 had no roster, and format 1 no viewpoints, skin, backdrop or near plane either."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,17 @@ class Scene:
     """The colour behind all Gaussians."""
     near: float = NEAR
     """Of the recording's own cameras."""
+    roster: Roster | None = None
+    """Added as a run is saved."""
 
     @property
     def span(self) -> tuple[float, float]:
         """The first and the last source frame."""
         return self.gaussians.harmonics.start, self.gaussians.harmonics.stop
+
+    @property
+    def frames(self) -> range:
+        return range(int(self.span[0]), int(self.span[1]) + 1)
 
     @property
     def from_source(self) -> Float[Tensor, "4 4"]:
@@ -83,6 +90,23 @@ class Scene:
             and (self.corrections.keys, self.gaussians.harmonics) == (other.corrections.keys, other.gaussians.harmonics)
         )
 
+    def is_sound(self) -> bool:
+        """It has Gaussians, and all that was learnt is finite."""
+        learnt = [self.gaussians.table, self.corrections.twists, self.corrections.log_gains]
+        if self.skin:
+            learnt += [self.skin.weights, *vars(self.skin.motion).values()]
+        return len(self.gaussians) > 0 and all(tensor.sum().isfinite() for tensor in learnt)
+
+    def implied_roster(self, cameras: dict[str, Camera]) -> Roster:
+        """For the formats that stored none, from cameras named as the viewpoints are. What trained has a correction."""
+        keys = set(self.corrections.keys)
+        if self.skin:
+            entries = [(name, frame, camera) for name, camera in cameras.items() for frame in self.frames]
+            trained = len(keys) * len(self.frames)
+            return Roster.of(entries[:trained], entries[trained:])
+        entries = [("", frame, cameras[str(frame)]) for frame in self.frames]
+        return Roster.of([e for e in entries if e[1] in keys], [e for e in entries if e[1] not in keys])
+
     def to(self, device: torch.device | str) -> "Scene":
         skin = self.skin and self.skin.to(device)
         return replace(self, gaussians=self.gaussians.to(device), corrections=self.corrections.to(device), skin=skin)
@@ -104,7 +128,12 @@ class Scene:
         if skin := state.get("skin"):
             motion, hierarchy = Motion(**skin["motion"]), Hierarchy(**skin["hierarchy"])
             values["skin"] = Skin(skin["handles"], skin["weights"], motion, hierarchy)
-        return Scene(**values)
+        if roster := state.get("roster"):
+            values["roster"] = Roster(**roster | {"viewpoints": Viewpoints(**roster["viewpoints"])})
+        scene = Scene(**values)
+        if state["version"] == 2:
+            return replace(scene, roster=scene.implied_roster(scene.viewpoints.cameras()))
+        return scene
 
 
 def _plain(value: Any) -> Any:

@@ -33,6 +33,9 @@ class Viewpoints:
         pose = torch.tensor([[1.0, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 1], [0, 0, 0, 1]])
         return Viewpoints.of(["0"], [Camera(pose, torch.tensor([[600, 0, 320], [0, 600, 240], [0, 0, 1]]), 640, 480)])
 
+    def rows(self) -> list[Camera]:
+        rows = zip(self.poses, self.intrinsics, self.sizes.tolist(), strict=True)
+        return [Camera(pose, intrinsics, *size) for pose, intrinsics, size in rows]
+
     def cameras(self) -> dict[str, Camera]:
-        rows = zip(self.names, self.poses, self.intrinsics, self.sizes.tolist(), strict=True)
-        return {name: Camera(pose, intrinsics, *size) for name, pose, intrinsics, size in rows}
+        return dict(zip(self.names, self.rows(), strict=True))

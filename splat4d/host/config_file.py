@@ -1,0 +1,66 @@
+"""Reads a run's `config.yml` as data. nerfstudio's loader would call any function that the file names."""
+
+import sys
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from nerfstudio.utils.writer import EventName
+
+from splat4d.errors import InputError, first_sentence
+from splat4d.host.trainer import SceneTrainerConfig
+
+PYTHON = "tag:yaml.org,2002:python/"
+CONFIG_MODULES = "splat4d.", "minute4d_ns.", "motionsplicer_ns.", "dataparsers.", "nerfstudio.configs.base_config."
+IGNORED = "_target", "load_config"
+"""The first names what to call, and the second another file for nerfstudio's loader."""
+
+
+def is_ours(file: Path) -> bool:
+    """Other methods' files are left to nerfstudio."""
+    return SceneTrainerConfig.__module__.encode() in _content(file)
+
+
+def read_config(file: Path) -> SceneTrainerConfig:
+    try:
+        config = yaml.load(_content(file), _Loader)
+    except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"{file}: it cannot be read ({first_sentence(error)}). Copy the run again, or upgrade splat4d."
+        ) from error
+    if not isinstance(config, SceneTrainerConfig):
+        raise InputError(
+            f"{file}: this is not the config.yml of a splat4d run. Give that of minute4d or motionsplicer."
+        )
+    return config
+
+
+def _content(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        raise InputError(f"{file}: it cannot be read ({error.strerror}). Give the config.yml in a run.") from error
+
+
+class _Loader(yaml.SafeLoader):
+    def config(self, name: str, node: Any) -> Any:
+        """Of a class that is imported already. Options that the file lacks take their defaults."""
+        module, _, class_name = name.rpartition(".")
+        kind = getattr(sys.modules.get(module), class_name, None)
+        if not (isinstance(kind, type) and is_dataclass(kind) and f"{kind.__module__}.".startswith(CONFIG_MODULES)):
+            raise ValueError(f"{name} is not one of its configs")
+        options = {field.name for field in fields(kind)}.difference(IGNORED)
+        return kind(**{key: value for key, value in self.construct_mapping(node, True).items() if key in options})
+
+    def value(self, name: str, node: Any) -> Any:
+        kinds = {"pathlib.PosixPath": Path, "pathlib.WindowsPath": Path, "nerfstudio.utils.writer.EventName": EventName}
+        if name not in kinds:
+            raise ValueError(f"it would call {name}")
+        return kinds[name](*self.construct_sequence(node))
+
+
+_Loader.add_multi_constructor(f"{PYTHON}object:", _Loader.config)
+_Loader.add_multi_constructor(f"{PYTHON}object/apply:", _Loader.value)
+_Loader.add_multi_constructor(f"{PYTHON}name:", lambda *_: None)
+_Loader.add_constructor(f"{PYTHON}tuple", lambda loader, node: tuple(loader.construct_sequence(node)))
