@@ -1,4 +1,4 @@
-"""nerfstudio's real commands, each in its own process."""
+"""nerfstudio's real commands, each in its own process. Each starts cold once, as the order of imports matters."""
 
 import json
 import shutil
@@ -16,6 +16,7 @@ from websockets.sync.client import connect
 
 from splat4d.demo.film import Shoot
 
+import faults
 from commands import raw, run, running, wait_for
 from recordings import write_record3d
 
@@ -32,7 +33,9 @@ def config(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     write_record3d(folder / "my clip", SHOOT)
     options = "--vis tensorboard --max-num-iterations 600 video-data --frames 2 24 --holdout-every 8"
-    assert "Held-out frames: PSNR" in run("ns-train", "minute4d", "--data", "my clip", *options.split(), cwd=folder)
+    assert "Held-out frames: PSNR" in run(
+        "ns-train", "minute4d", "--data", "my clip", *options.split(), cwd=folder, cold=True
+    )
     (trained,) = folder.glob("outputs/my clip/minute4d/*")
     return Path(shutil.move(trained, folder / "moved"), "config.yml")
 
@@ -58,7 +61,7 @@ def test_render_dataset_names_views_by_source_frame(config, tmp_path):
 
 
 def test_eval_scores_without_lpips_weights_and_says_so(config, tmp_path):
-    assert "LPIPS is left out" in run("ns-eval", "--load-config", config, cwd=tmp_path)
+    assert "LPIPS is left out" in run("ns-eval", "--load-config", config, cwd=tmp_path, cold=True)
     results = json.loads((tmp_path / "output.json").read_text())["results"]
     assert results["psnr"] > 24 and results["ssim"] > 0.8 and "lpips" not in results
 
@@ -95,7 +98,7 @@ def test_a_camera_path_from_the_viewer_plays_the_motion(config, tmp_path):
 
 def test_spiral_writes_a_video(config, tmp_path):
     options = "--seconds 0.25 --radius 0 --downscale-factor 1.5 --render-nearest-camera True --output-path out.mp4"
-    run("ns-render", "spiral", "--load-config", config, *options.split(), cwd=tmp_path)
+    run("ns-render", "spiral", "--load-config", config, *options.split(), cwd=tmp_path, cold=True)
     with av.open(tmp_path / "out.mp4") as video:
         frames = [frame.to_ndarray(format="rgb24").astype(int) for frame in video.decode()]
     assert len(frames) == 6 and frames[0].shape == (48, 128, 3) and np.abs(frames[0] - frames[-1]).max() > 60
@@ -111,7 +114,7 @@ def assert_serves_locally(process):
 
 
 def test_ns_viewer_stays_on_this_machine(config, tmp_path):
-    with running("ns-viewer", "--load-config", config, cwd=tmp_path) as process:
+    with running("ns-viewer", "--load-config", config, cwd=tmp_path, cold=True) as process:
         assert_serves_locally(process)
 
 
@@ -149,15 +152,9 @@ def test_a_missing_held_out_frame_ends_in_one_line_before_training(tmp_path):
 
 @pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("stored_runs/*")), ids=lambda path: path.name)
 def test_a_run_of_every_stored_format_renders_as_it_did(stored, tmp_path):
-    run(
-        "ns-render",
-        "dataset",
-        "--load-config",
-        stored / "config.yml",
-        "--rendered-output-names",
-        "raw-rgb",
-        cwd=tmp_path,
-    )
+    options = "--load-config", stored / "config.yml", "--rendered-output-names", "raw-rgb"
+    fault = faults.forbid_splitting if stored.name.endswith("format_1") else faults.forbid_reading
+    run("ns-render", "dataset", *options, cwd=tmp_path, fault=fault)
     (expected,) = stored.rglob("*.npy.gz")
     rendered = raw(tmp_path / "renders/test/raw-rgb" / expected.relative_to(stored))
     np.testing.assert_allclose(rendered, raw(expected), atol=0.01)

@@ -99,7 +99,18 @@ def test_export_takes_the_same_flags(config, tmp_path):
 
 def test_ns_export_gains_a_subcommand(config, tmp_path):
     pytest.importorskip("open3d", reason="ns-export needs open3d's system libraries", exc_type=ImportError)
-    run("ns-export", "splat4d", "--load-config", config, "--output-dir", "out", "--format", "gltf", cwd=tmp_path)
+    run(
+        "ns-export",
+        "splat4d",
+        "--load-config",
+        config,
+        "--output-dir",
+        "out",
+        "--format",
+        "gltf",
+        cwd=tmp_path,
+        cold=True,
+    )
     assert json.loads((tmp_path / "out/scene.gltf").read_text())["animations"]
 
 

@@ -7,6 +7,7 @@ A script imports tyro, then loads the plugins, and only then defines its functio
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -148,7 +149,8 @@ def _adapt_viewer(script: Any, pipeline: ScenePipeline) -> None:
             if f"__viewer.{name}" not in given:
                 setattr(config.viewer, name, value)
         viewer.prepare(config.vis)
-        start(config, *args)
+        with suppress(KeyboardInterrupt):
+            start(config, *args)
 
     pipeline.datamanager.config.stored.pictures = "wanted"  # as thumbnails
     script._start_viewer = start_with_defaults

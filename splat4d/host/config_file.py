@@ -1,18 +1,20 @@
 """Reads a run's `config.yml` as data. nerfstudio's loader would call any function that the file names."""
 
-import sys
 from dataclasses import fields, is_dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import yaml
-from nerfstudio.utils.writer import EventName
+from nerfstudio.configs.base_config import writer  # importing it first is circular
 
 from splat4d.errors import InputError, first_sentence
+from splat4d.host.model import SceneModelConfig
 from splat4d.host.trainer import SceneTrainerConfig
 
 PYTHON = "tag:yaml.org,2002:python/"
 CONFIG_MODULES = "splat4d.", "minute4d_ns.", "motionsplicer_ns.", "dataparsers.", "nerfstudio.configs.base_config."
+VALUES = {"pathlib.PosixPath": Path, "pathlib.WindowsPath": Path, f"{writer.__name__}.EventName": writer.EventName}
 IGNORED = "_target", "load_config"
 """The first names what to call, and the second another file for nerfstudio's loader."""
 
@@ -25,14 +27,12 @@ def is_ours(file: Path) -> bool:
 def read_config(file: Path) -> SceneTrainerConfig:
     try:
         config = yaml.load(_content(file), _Loader)
-    except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
+    except (yaml.YAMLError, ImportError, TypeError, ValueError, RecursionError) as error:
         raise InputError(
             f"{file}: it cannot be read ({first_sentence(error)}). Copy the run again, or upgrade splat4d."
         ) from error
-    if not isinstance(config, SceneTrainerConfig):
-        raise InputError(
-            f"{file}: this is not the config.yml of a splat4d run. Give that of minute4d or motionsplicer."
-        )
+    if not (isinstance(config, SceneTrainerConfig) and isinstance(config.pipeline.model, SceneModelConfig)):
+        raise InputError(f"{file}: this is not the whole config.yml of a minute4d or motionsplicer run. Give one.")
     return config
 
 
@@ -45,19 +45,18 @@ def _content(file: Path) -> bytes:
 
 class _Loader(yaml.SafeLoader):
     def config(self, name: str, node: Any) -> Any:
-        """Of a class that is imported already. Options that the file lacks take their defaults."""
+        """Options that the file lacks take their defaults."""
         module, _, class_name = name.rpartition(".")
-        kind = getattr(sys.modules.get(module), class_name, None)
-        if not (isinstance(kind, type) and is_dataclass(kind) and f"{kind.__module__}.".startswith(CONFIG_MODULES)):
+        kind = name.startswith(CONFIG_MODULES) and getattr(import_module(module), class_name, None)
+        if not (isinstance(kind, type) and is_dataclass(kind) and kind.__module__ == module):
             raise ValueError(f"{name} is not one of its configs")
         options = {field.name for field in fields(kind)}.difference(IGNORED)
         return kind(**{key: value for key, value in self.construct_mapping(node, True).items() if key in options})
 
     def value(self, name: str, node: Any) -> Any:
-        kinds = {"pathlib.PosixPath": Path, "pathlib.WindowsPath": Path, "nerfstudio.utils.writer.EventName": EventName}
-        if name not in kinds:
+        if name not in VALUES:
             raise ValueError(f"it would call {name}")
-        return kinds[name](*self.construct_sequence(node))
+        return VALUES[name](*self.construct_sequence(node))
 
 
 _Loader.add_multi_constructor(f"{PYTHON}object:", _Loader.config)

@@ -43,7 +43,7 @@ class StoredViews:
         if self._parser.is_recording_gone():
             raise InputError(
                 f"{self._parser.config.data}: the run's recording is gone, and this command needs it. "
-                "Put it back, or write its new path after `data:` in the run's config.yml."
+                "Put it back, or correct the datamanager's `data` in the run's config.yml."
             )
         return {(view.camera_name, view.frame): view for view in self._parser.read().views}
 

@@ -4,6 +4,7 @@ import errno
 import os
 import signal
 import sys
+import threading
 import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +24,7 @@ from torch import Tensor
 from splat4d.errors import InputError, one_line_errors
 from splat4d.files import replacing
 from splat4d.host import viewer
+from splat4d.render.conventions import MIN_ALPHA
 from splat4d.scene.runs import checkpoints_in, find_checkpoint, read_checkpoint
 
 if TYPE_CHECKING:
@@ -134,14 +136,15 @@ class SceneTrainer(Trainer):
 
     @contextmanager
     def _explaining_a_full_disk(self) -> Iterator[None]:
+        # TensorBoard's thread would print a traceback, and then hand the same error to this one.
+        threading.excepthook = lambda raised: _no_room(raised.exc_value) or threading.__excepthook__(raised)
         try:
             yield
-        except (OSError, RuntimeError) as error:  # torch raises the second while it handles the first
-            cause = error if isinstance(error, OSError) else error.__context__
-            if not (isinstance(cause, OSError) and cause.errno in NO_ROOM):
+        except (OSError, RuntimeError) as error:
+            if not (cause := _no_room(error) or _no_room(error.__context__)):  # torch wraps it
                 raise
             raise InputError(
-                f"{self.base_dir}: cannot be written ({cause.strerror}). "
+                f"{self.base_dir}: cannot be written ({cause}). "
                 f"Make room, or give another --output-dir.{self._what_is_kept()}"
             ) from error
 
@@ -179,12 +182,16 @@ class SceneTrainer(Trainer):
 
     def _require_sound(self, step: int) -> None:
         fit = self.pipeline.model.fit
-        if not (len(fit.gaussians) and fit.scene.is_sound()):
-            problem = "the scene holds NaN" if len(fit.gaussians) else "no Gaussians are left"
-            raise InputError(
-                f"{self.pipeline.datamanager.splits.train.source}: training broke down by step {step}, as {problem}. "
-                f"Check the poses and depth.{self._what_is_kept()}"
-            )
+        if (fit.gaussians.opacity_logits.sigmoid() < MIN_ALPHA).all():
+            problem = "no visible Gaussians are left"
+        elif not fit.scene.is_finite():
+            problem = "the scene holds NaN"
+        else:
+            return
+        raise InputError(
+            f"{self.pipeline.datamanager.splits.train.source}: training broke down by step {step}, as {problem}. "
+            f"Check the poses and depth.{self._what_is_kept()}"
+        )
 
     def _after_train(self) -> None:
         if not self.stop_training:
@@ -226,6 +233,10 @@ class SceneTrainer(Trainer):
         if self.config.save_only_latest_checkpoint:
             for older in set(checkpoints_in(self.checkpoint_dir)) - {checkpoint}:
                 older.unlink()
+
+
+def _no_room(error: BaseException | None) -> str | None:
+    return error.strerror if isinstance(error, OSError) and error.errno in NO_ROOM else None
 
 
 def _checkpoint_name(step: int) -> str:

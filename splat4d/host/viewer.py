@@ -38,7 +38,7 @@ def prepare(vis: str) -> None:
     """Before nerfstudio starts the viewer that `--vis` names."""
     if vis == "viewer_legacy":
         raise InputError("The legacy viewer is a page on another site, and has no playback. Use --vis viewer.")
-    viewer_page.serve_without_analytics()
+    viewer_page.install()
 
 
 class ViewerPanel(ViewerControl):
@@ -54,7 +54,6 @@ class ViewerPanel(ViewerControl):
         from splat4d.host.editor import Editor
 
         super()._setup(viewer)
-        viewer_page.drop_remote_parts(viewer.viser_server)
         gui, (start, stop) = viewer.viser_server.gui, self.span
         with gui.add_folder("Playback"):
             self._playing = gui.add_checkbox("Play", False)

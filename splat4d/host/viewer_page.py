@@ -1,7 +1,7 @@
 """Keeps the viewer's page from calling other machines. As shipped, it loads an analytics script and a remote logo."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,14 +38,13 @@ class _Server(WebsockServer):
         root: Any = _Served(http_server_root)
         super().__init__(*args, **kwargs | {"http_server_root": root})
 
+    def queue_message(self, message: Any) -> None:
+        """The logo is in the title bar, and the share button would open the viewer to the internet."""
+        if isinstance(message, viser._messages.ThemeConfigurationMessage):
+            message = replace(message, titlebar_content=None, show_share_button=False)
+        super().queue_message(message)
 
-def serve_without_analytics() -> None:
+
+def install() -> None:
     """For the viewers that start from now on."""
     viser.infra.WebsockServer = _Server  # type: ignore[assignment, misc]
-
-
-def drop_remote_parts(server: viser.ViserServer) -> None:
-    """nerfstudio's theme, without its title bar, or the button that would open the viewer to the internet."""
-    server.gui.configure_theme(
-        control_layout="collapsible", dark_mode=True, brand_color=(255, 211, 105), show_share_button=False
-    )

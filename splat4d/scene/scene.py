@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import torch
@@ -65,10 +66,12 @@ class Scene:
         return Hierarchy(numbers[:1], numbers, 0 * numbers, torch.zeros(len(numbers), 3))
 
     def cameras(self) -> dict[str, Camera]:
-        """The recording's own, with their refined poses."""
+        """A rig's, or those of a video's frames with their refined poses."""
         cameras = self.viewpoints.cameras()
         if self.skin:
             return cameras
+        if self.roster:  # it tells the video's own frames from the views of validation cameras
+            cameras = {str(frame): camera for name, frame, camera in chain(*self.roster.entries()) if not name}
         corrections = self.corrections.to("cpu")
         return {name: corrections.apply(cameras[name], int(name))[0] for name in sorted(cameras, key=int)}
 
@@ -90,12 +93,11 @@ class Scene:
             and (self.corrections.keys, self.gaussians.harmonics) == (other.corrections.keys, other.gaussians.harmonics)
         )
 
-    def is_sound(self) -> bool:
-        """It has Gaussians, and all that was learnt is finite."""
+    def is_finite(self) -> bool:
         learnt = [self.gaussians.table, self.corrections.twists, self.corrections.log_gains]
         if self.skin:
             learnt += [self.skin.weights, *vars(self.skin.motion).values()]
-        return len(self.gaussians) > 0 and all(tensor.sum().isfinite() for tensor in learnt)
+        return all(tensor.sum().isfinite() for tensor in learnt)
 
     def implied_roster(self, cameras: dict[str, Camera]) -> Roster:
         """For the formats that stored none, from cameras named as the viewpoints are. What trained has a correction."""
