@@ -9,6 +9,7 @@ from nerfstudio.plugins.registry_dataparser import DataParserSpecification
 from splat4d.host.dataparser import RecordingDataParser, RecordingDataParserConfig
 
 if TYPE_CHECKING:
+    from splat4d.recording import Recording
     from splat4d.splits import Splits
 
 
@@ -30,14 +31,17 @@ class RigDataParserConfig(RecordingDataParserConfig):
 class RigDataParser(RecordingDataParser):
     config: RigDataParserConfig
 
+    def read(self) -> "Recording":
+        from dataparsers.formats import read_rig
+
+        return read_rig(self.config.data, self.config.frame_offsets, self.config.align)
+
     @cached_property
     def splits(self) -> "Splits":
-        from dataparsers.formats import read_rig
         from splat4d.splits import split_rig
 
         config = self.config
-        recording = read_rig(config.data, config.frame_offsets, config.align)
-        return split_rig(recording, config.downscale_factor, config.frames, config.cameras, config.eval_cameras)
+        return split_rig(self.read(), config.downscale_factor, config.frames, config.cameras, config.eval_cameras)
 
 
 rig_data = DataParserSpecification(RigDataParserConfig(), "Synchronised, calibrated cameras, for splat4d.")

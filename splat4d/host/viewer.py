@@ -14,6 +14,8 @@ from nerfstudio.viewer.viewer_elements import ViewerControl
 from torch import Tensor
 
 from splat4d.camera import Camera
+from splat4d.errors import InputError
+from splat4d.host import viewer_page
 
 if TYPE_CHECKING:
     from splat4d.edit.edited import EditedScene
@@ -30,6 +32,13 @@ Compositing by depth costs several times as much as the picture."""
 TICK = 1 / 40
 SLOWEST_FPS = 8
 """nerfstudio shrinks the picture to reach its target, but here the Gaussians cost more than the pixels."""
+
+
+def prepare(vis: str) -> None:
+    """Before nerfstudio starts the viewer that `--vis` names."""
+    if vis == "viewer_legacy":
+        raise InputError("The legacy viewer is a page on another site, and has no playback. Use --vis viewer.")
+    viewer_page.install()
 
 
 class ViewerPanel(ViewerControl):
