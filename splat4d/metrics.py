@@ -94,7 +94,7 @@ def mean_psnr(scene: Scene, views: Iterable["View"]) -> float:
         camera, gain = view.camera.to(scene.gaussians.table.device), torch.ones(())
         if not view.camera_name:
             camera, gain = scene.corrections.apply(camera, view.frame)
-        rgb = render_scene(scene, camera, view.frame + view.lag) * gain
+        rgb = render_scene(scene, camera, view.time) * gain
         return psnr(rgb.clamp(0, 1).cpu(), torch.from_numpy(view.image()) / 255)
 
     return fmean(map(score, views))

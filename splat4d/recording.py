@@ -40,12 +40,16 @@ class View:
     """The number of the moving object at each pixel, and 0 for the background."""
     name: str = ""
     """That of its picture file, without the extension, if it has one to itself."""
-    read_scored: Callable[[], Int[np.ndarray, "h w"]] | None = None
+    read_scored: Callable[[], Int[np.ndarray, "h w"] | None] | None = None
     """Not 0 at the pixels of a test view that its benchmark scores, such as those that training views see too."""
     lag: float = 0
     """How long after its frame a test view was taken, in frames."""
     undistort: Callable[[np.ndarray], np.ndarray] | None = None
     """What the readers do about the lens, for a mask that was drawn on the source's own picture."""
+
+    @property
+    def time(self) -> float:
+        return self.frame + self.lag if self.lag else self.frame
 
     @property
     def size(self) -> tuple[int, int]:
@@ -74,7 +78,8 @@ class View:
         return self._nearest(self.read_labels()) if self.read_labels else None
 
     def scored(self) -> Bool[np.ndarray, "H W"] | None:
-        return self._nearest(self.read_scored()) > 0 if self.read_scored else None
+        mask = self.read_scored() if self.read_scored else None
+        return None if mask is None else self._nearest(mask) > 0
 
     def _nearest(self, mask: Int[np.ndarray, "h w"]) -> UInt8[np.ndarray, "H W"]:
         return cv2.resize(mask.astype(np.uint8), self.size, interpolation=cv2.INTER_NEAREST_EXACT)

@@ -152,7 +152,7 @@ def test_a_rigs_views_are_the_true_ones(layout, copy):
 )
 def test_benchmarks_bring_their_test_views(layout, moments, truth, copy):
     tests = read_video(copy(layout)).test_views
-    assert [view.frame + view.lag for view in tests] == moments and all(view.camera_name for view in tests)
+    assert [view.time for view in tests] == moments and all(view.camera_name for view in tests)
     for view, moment in zip(tests, moments, strict=True):
         assert_shows(view, truth(moment))
 

@@ -21,7 +21,7 @@ def to_nerfstudio(views: Sequence["View"], splits: "Splits") -> Cameras:
     span, keys = splits.span, [splits.correction_key(view) for view in views]
     poses = torch.stack([view.camera.camera_from_world for view in views])
     intrinsics = torch.stack([view.camera.intrinsics for view in views]).float()
-    frames = torch.tensor([[view.frame] for view in views])
+    frames = torch.tensor([[view.time] for view in views])
     return Cameras(
         camera_to_worlds=flip_axes(torch.linalg.inv(poses))[:, :3].float(),
         fx=intrinsics[:, 0, 0],

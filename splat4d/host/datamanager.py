@@ -51,6 +51,10 @@ class RecordingDataset(InputDataset):
     def get_numpy_image(self, image_idx: int) -> UInt8[np.ndarray, "H W 3"]:
         return self._views[image_idx].image()
 
+    def get_metadata(self, data: dict[str, Any]) -> dict[str, torch.Tensor]:
+        scored = self._views[data["image_idx"]].scored()
+        return {} if scored is None else {"scored": torch.from_numpy(scored)}
+
 
 class RecordingDataManager(VanillaDataManager):
     """`ns-render spiral` insists on this base class, and `ns-render dataset` on that of the config."""

@@ -74,7 +74,7 @@ class SceneModel(Model):
     def prepare_to_train(self, splits: "Splits", steps: int | None) -> None:
         self.fit = self.start_fit(splits, steps)
         train, held_out = (
-            [(v.camera_name, v.frame, v.camera) for v in r.views] for r in (splits.train, splits.held_out)
+            [(v.camera_name, v.time, v.camera) for v in r.views] for r in (splits.train, splits.held_out)
         )
         self._roster = Roster.of(train, held_out)
 
@@ -145,4 +145,6 @@ class SceneModel(Model):
         scores = {"psnr": metrics.psnr(rgb, truth), "ssim": metrics.ssim(rgb, truth)}
         if not self.fit and (lpips := metrics.lpips(rgb, truth)) is not None:  # training downloads nothing
             scores["lpips"] = lpips
+        if "scored" in batch:
+            scores |= metrics.masked_scores(rgb, truth, batch["scored"].to(self.device), "lpips" in scores)
         return scores, {"img": torch.cat([truth, rgb], 1)}

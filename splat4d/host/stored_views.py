@@ -1,5 +1,6 @@
 """A finished run's views. The cameras are the checkpoint's, and the recording is opened only if a picture is read."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Literal
 
@@ -29,7 +30,7 @@ class StoredViews:
         )
         self.splits = Splits(train, held_out, scene.model_from_source, scene.scale)
 
-    def recorded(self, name: str, frame: int) -> View:
+    def recorded(self, name: str, frame: float) -> View:
         """As the reader gives it, so its camera is not the run's."""
         if (name, frame) not in self._recorded:
             raise InputError(
@@ -39,20 +40,25 @@ class StoredViews:
         return self._recorded[name, frame]
 
     @cached_property
-    def _recorded(self) -> dict[tuple[str, int], View]:
+    def _recorded(self) -> dict[tuple[str, float], View]:
         if self._parser.is_recording_gone():
             raise InputError(
                 f"{self._parser.config.data}: the run's recording is gone, and this command needs it. "
                 "Put it back, or correct the datamanager's `data` in the run's config.yml."
             )
-        return {(view.camera_name, view.frame): view for view in self._parser.read().views}
+        recording = self._parser.read()
+        return {(view.camera_name, view.time): view for view in (*recording.views, *recording.test_views)}
 
     def _view(self, entry: Entry, zoom: float) -> View:
         name, frame, camera = entry
         size = (max(int(side * zoom + 1e-6), 1) for side in (camera.width, camera.height))
-        return View(frame, camera.resized(*size), partial(self._picture, name, frame), camera_name=name)
+        view = View(round(frame), camera.resized(*size), partial(self._picture, name, frame), camera_name=name)
+        return replace(view, lag=frame - view.frame, read_scored=partial(self._scored, name, frame))
 
-    def _picture(self, name: str, frame: int) -> UInt8[np.ndarray, "h w 3"]:
+    def _scored(self, name: str, frame: float) -> np.ndarray | None:
+        return self.recorded(name, frame).scored() if self.pictures == "needed" else None
+
+    def _picture(self, name: str, frame: float) -> UInt8[np.ndarray, "h w 3"]:
         try:
             return GREY if self.pictures == "unused" else self.recorded(name, frame).read_image()
         except InputError:
