@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from splat4d.edit.edit import LARGEST, Edit, EditFlags
 from splat4d.errors import InputError
+from splat4d.files import replacing
 
 VERSION = 1
 EXAMPLE = '{"version": 1, "edits": [{"parts": [1], "speed": 2}]}'
@@ -71,9 +72,8 @@ def _edit(entry: Any, folder: Path) -> Edit:
 
 def save_edits(edits: Sequence[Edit], file: Path | str) -> None:
     entries = [json.dumps(edit.changes(), default=os.path.abspath, ensure_ascii=False) for edit in edits]
-    draft = Path(f"{file}.partial")
-    draft.write_text(f'{{"version": {VERSION}, "edits": [\n  ' + ",\n  ".join(entries) + "\n]}\n", "utf-8")
-    draft.replace(file)
+    with replacing(Path(file)) as stream:
+        stream.write((f'{{"version": {VERSION}, "edits": [\n  ' + ",\n  ".join(entries) + "\n]}\n").encode())
 
 
 def edits_of(flags: EditFlags) -> list[Edit]:
