@@ -37,13 +37,14 @@ ImageRow = tuple[str, Sequence[float], int]
 
 
 def model_in(path: Path) -> Path | None:
-    files = (path / place / name for place in PLACES for name in ("cameras.bin", "cameras.txt"))
+    names = "cameras.bin", "cameras.txt", "points3D.bin", "points3D.txt"
+    files = (path / place / name for place in PLACES for name in names)
     return next((file.parent for file in files if file.is_file()), None)
 
 
 def read_model(folder: Path) -> dict[str, Calibration]:
     """By the names of the pictures that have a pose, in natural order."""
-    binary = (folder / "cameras.bin").is_file()
+    binary = any((folder / name).is_file() for name in ("cameras.bin", "images.bin"))
     cameras_file, images_file = (folder / f"{name}.{'bin' if binary else 'txt'}" for name in ("cameras", "images"))
     with reading(cameras_file, "a COLMAP model", struct.error), cameras_file.open("rb") as stream:
         cameras = dict(_binary_cameras(stream) if binary else _text_cameras(stream))

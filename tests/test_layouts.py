@@ -240,6 +240,7 @@ def replace_text(file, old, new):
         ("easymocap", lambda f: replace_text(f / "extri.yml", "T_02", "t_02"), "extri.yml: the key `T_02`"),
         ("easyvolcap", lambda f: replace_text(f / "intri.yml", "W_", "w_"), "Add W_01 and H_01"),
         ("easyvolcap", lambda f: (f / "images/02/000003.jpg").unlink(), "02: a frame is missing"),
+        ("colmap videos", lambda f: (f / "sparse/0/cameras.bin").unlink(), "cameras.bin: this file is missing"),
         ("colmap videos", lambda f: shutil.copy(f / "cam01.mp4", f / "cam04.mp4"), "cam04.mp4: it has no camera"),
     ],
 )
@@ -274,7 +275,8 @@ def test_limits_are_enforced(layout, limit, expected, copy, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("layout", VIDEOS | RIGS | OTHERS)
-def test_random_damage_gives_a_sound_recording_or_one_line(layout, original, tmp_path):
+def test_random_damage_gives_a_sound_recording_or_one_line(layout, original, tmp_path, monkeypatch):
+    monkeypatch.setattr("splat4d.priors.cache.user_cache_path", lambda _: tmp_path / "cache")
     folder = shutil.copytree(original(layout)[0], tmp_path / "data")
     for seed in range(FUZZ_ROUNDS):
         with damaged(folder, seed):
