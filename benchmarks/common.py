@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,14 @@ import torch
 
 from minute4d_ns.fit import Fit
 from minute4d_ns.settings import Minute4DSettings
-from splat4d.splits import Splits
+from splat4d.prepare.completion import complete
+from splat4d.prepare.settings import PreparationSettings
+from splat4d.recording import Recording
+from splat4d.render.device import usable_device
+from splat4d.splits import Splits, split
 
 HOLDOUT_EVERY = 8
+DEFAULTS = PreparationSettings()
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -19,6 +25,17 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     options.add_argument("--data", type=Path, help="a recording; without it, the demo scene")
     options.add_argument("--downscale-factor", type=float, default=1)
     return options
+
+
+def prepared(
+    recording: Recording,
+    downscale_factor: float = 1,
+    holdout_every: int | None = None,
+    settings: PreparationSettings = DEFAULTS,
+) -> Splits:
+    """As `video-data` gives it."""
+    completion = partial(complete, settings=settings, device=usable_device())
+    return split(recording, downscale_factor, None, holdout_every, completion)
 
 
 def now(device: torch.device) -> float:

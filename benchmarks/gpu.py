@@ -12,7 +12,7 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from benchmarks.common import HOLDOUT_EVERY, now, run_steps
+from benchmarks.common import HOLDOUT_EVERY, now, prepared, run_steps
 from benchmarks.plain_gsplat import PlainGsplat
 from minute4d_ns.fit import Fit
 from minute4d_ns.settings import Minute4DSettings
@@ -21,12 +21,13 @@ from motionsplicer_ns.settings import MotionSplicerSettings
 from splat4d.demo.film import RIG_SHOOT, Shoot, film_rig, film_video
 from splat4d.fit.loss import PictureLoss
 from splat4d.metrics import mean_psnr
+from splat4d.prepare.settings import PreparationSettings
 from splat4d.render.conventions import TALLIES, Rasterizer
 from splat4d.render.cpu.rasterizer import CpuRasterizer
 from splat4d.render.cuda import GsplatRasterizer
 from splat4d.render.device import usable_device
 from splat4d.render.picture import render_scene
-from splat4d.splits import Splits, split, split_rig
+from splat4d.splits import Splits, split_rig
 
 TOLERANCE = 0.02
 """gsplat cuts each splat off at the tiles within three sigma, and the CPU kernels do not."""
@@ -71,13 +72,13 @@ def report(name: str, method: Fit | PlainGsplat | RigFit, splits: Splits, device
 
 
 def compare(shoot: Shoot, rig: Shoot, steps: int | None, device: torch.device) -> None:
-    splits = split(film_video(shoot), holdout_every=HOLDOUT_EVERY)
+    splits = prepared(film_video(shoot), 1, HOLDOUT_EVERY, PreparationSettings(sam2_model=None))  # it may be offline
     fit = Fit(splits, Minute4DSettings(), device, steps)
     found = differences(fit, device)
     print("CPU against CUDA:", ", ".join(f"{name} {value:.1e}" for name, value in found.items()), flush=True)
     report("minute4d", fit, splits, device)
     del fit
-    report("plain gsplat", PlainGsplat(Fit(splits, Minute4DSettings(), device, steps)), splits, device)
+    report("plain gsplat", PlainGsplat(Fit(splits, Minute4DSettings(seg_track=False), device, steps)), splits, device)
     splits = split_rig(film_rig(16, rig))
     report("motionsplicer", RigFit(splits, MotionSplicerSettings(), device, steps), splits, device)
     if not all(value < TOLERANCE for value in found.values()):

@@ -13,14 +13,13 @@ from types import ModuleType
 import numpy as np
 import torch
 
-from benchmarks.common import HOLDOUT_EVERY, parser
+from benchmarks.common import HOLDOUT_EVERY, parser, prepared
 from dataparsers.formats import read_video
-from minute4d_ns.fit import Fit
+from minute4d_ns.fit import SIDE_EVERY, Fit
 from minute4d_ns.settings import Minute4DSettings
 from splat4d.render.cpu import splats as record
 from splat4d.render.cpu.rasterizer import CpuRasterizer
 from splat4d.simd import LOG2E
-from splat4d.splits import split
 
 EVERY = 50
 
@@ -43,13 +42,13 @@ def time_baseline(baseline: ModuleType, rasterizer: CpuRasterizer) -> float:
 def measure(data: Path | None, downscale_factor: float, baseline: Path) -> str:
     sys.path.append(str(baseline.parent))
     module = importlib.import_module(baseline.stem)
-    fit = Fit(split(read_video(data), downscale_factor, None, HOLDOUT_EVERY), Minute4DSettings(), torch.device("cpu"))
+    fit = Fit(prepared(read_video(data), downscale_factor, HOLDOUT_EVERY), Minute4DSettings(), torch.device("cpu"))
     steps, baselines = [], []
     for step in range(fit.steps):
         start = time.perf_counter()
         fit.step(step)
         steps.append(time.perf_counter() - start)
-        if step % EVERY == 0:
+        if step % EVERY == 0 and step % SIDE_EVERY:  # a side view is not the whole picture
             baselines.append(time_baseline(module, fit._rasterizer))
     ours, theirs = fmean(steps[1:]), fmean(baselines[1:])  # the first of each compiles
     return f"step {1e3 * ours:.1f} ms, baseline {1e3 * theirs:.1f} ms, ratio {ours / theirs:.2f}"

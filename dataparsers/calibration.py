@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Float, UInt8
 from scipy.spatial.transform import Rotation
 
-from dataparsers.checks import LENS, cameras, rigid_poses
-from splat4d.camera import Camera
+from dataparsers.checks import cameras, rigid_poses
+from splat4d.camera import LENS, Camera
 from splat4d.errors import InputError
 from splat4d.recording import View
 

@@ -14,11 +14,9 @@ from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
 from dataparsers.limits import require_frames, require_size, require_unpackable
-from splat4d.camera import Camera
+from splat4d.camera import LENS, Camera
 from splat4d.errors import InputError, first_sentence
 
-LENS = [0, 1, 0, 1], [0, 1, 2, 2]
-"""Where fx, fy, cx and cy stand in an intrinsic matrix."""
 ENDLESS = 1e15
 """A number this large counts as infinite, since sums of its square would be."""
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from dataparsers.arrays import npz_keys, read_npz, require_images
-from dataparsers.checks import LENS, cameras, require_shape, rigid_poses
-from splat4d.camera import Camera
+from dataparsers.checks import cameras, require_shape, rigid_poses
+from splat4d.camera import LENS, Camera
 from splat4d.recording import USUAL_FPS, Recording, View
 
 FILE = "exports/npz/results.npz"

@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Float
 
 from dataparsers.arrays import read_npy, read_npz, require_images
-from dataparsers.checks import LENS, cameras, quaternion_poses, require_shape, rigid_poses
+from dataparsers.checks import cameras, quaternion_poses, require_shape, rigid_poses
 from dataparsers.listing import the_only
+from splat4d.camera import LENS
 from splat4d.recording import USUAL_FPS, Recording, View
 
 FOLDER_FILES = "images.npy", "disps.npy", "poses.npy", "intrinsics.npy"

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from dataparsers.calibration import PADDING, Calibration
-from dataparsers.checks import LENS, numbers, read_json, reading
+from dataparsers.checks import numbers, read_json, reading
 from dataparsers.limits import require_cameras, require_frames
 from dataparsers.pictures import common_size, read_picture
+from splat4d.camera import LENS
 from splat4d.errors import InputError
 from splat4d.recording import Recording, View
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from jaxtyping import Float, UInt8
 
-from dataparsers.checks import LENS, archive_root, cameras, numbers, quaternion_poses, read_json, reading
+from dataparsers.checks import archive_root, cameras, numbers, quaternion_poses, read_json, reading
 from dataparsers.pictures import File, read_picture
-from splat4d.camera import flip_axes
+from splat4d.camera import LENS, flip_axes
 from splat4d.errors import InputError
 from splat4d.recording import USUAL_FPS, Recording, View
 

@@ -12,8 +12,8 @@ from jaxtyping import Float, UInt8
 from PIL import Image
 
 from dataparsers.calibration import Calibration
-from dataparsers.checks import LENS
 from dataparsers.colmap_model import read_model
+from splat4d.camera import LENS
 from splat4d.errors import InputError
 from splat4d.placement import mean_up
 from splat4d.priors.cache import cached

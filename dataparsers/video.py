@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class VideoDataParserConfig(PreparationSettings, RecordingDataParserConfig):
-    """One video with depth and poses: Record3D (folder or .r3d), or MegaSaM (.npz or reconstructions folder)."""
+    """One camera: a video, a folder of frames, or a capture app's, pose estimator's or benchmark's layout."""
 
     _target: type = field(default_factory=lambda: VideoDataParser)
     holdout_every: int | None = None
@@ -33,12 +33,15 @@ class VideoDataParser(RecordingDataParser):
 
     @cached_property
     def splits(self) -> "Splits":
+        from dataparsers.masks import with_masks
         from splat4d.prepare.completion import complete
         from splat4d.splits import split
 
-        config = self.config
+        config, recording = self.config, self.read()
+        if config.masks:
+            recording = with_masks(recording, config.masks)
         choice = config.downscale_factor, config.frames, config.holdout_every
-        return split(self.read(), *choice, partial(complete, settings=config))
+        return split(recording, *choice, partial(complete, settings=config, device=self.device))
 
 
-video_data = DataParserSpecification(VideoDataParserConfig(), "One video with depth and poses, for splat4d.")
+video_data = DataParserSpecification(VideoDataParserConfig(), "One camera's video, for splat4d.")

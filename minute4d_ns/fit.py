@@ -1,22 +1,30 @@
 """Minute4D's training step. It knows nothing of nerfstudio."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from jaxtyping import Bool, Float
+from PIL import Image
 from torch import Tensor
 
-from minute4d_ns import density, rates
+from minute4d_ns import density, rates, tapip3d
 from minute4d_ns.initialisation import initialise
 from minute4d_ns.movers import without_surfaces
+from minute4d_ns.overview import overview
+from minute4d_ns.seg_track import SegTrack
 from minute4d_ns.settings import Minute4DSettings
+from minute4d_ns.side_views import SideView
 from splat4d.errors import InputError
+from splat4d.files import replacing
 from splat4d.fit.adam import VisibleAdam
 from splat4d.fit.alignment import Aligner
 from splat4d.fit.density import notable
 from splat4d.fit.footage import load_footage
 from splat4d.fit.loss import PictureLoss
+from splat4d.priors.flow import Flows, grey
 from splat4d.render.conventions import TALLIES
 from splat4d.render.picture import rasterizer_for
 from splat4d.scene.gaussians import Gaussians4D
@@ -29,6 +37,10 @@ STEPS_PER_FRAME, MIN_STEPS = 20, 1200
 MIN_ROUND = 100
 """A round visits every frame equally often, in at least this many steps. Density and cameras change between rounds."""
 GROW_UNTIL = 0.7
+SIDE_EVERY, SIDE_WEIGHT, SIDE_BLAME = 3, 1.5, 0.5
+"""Every so many steps also fit a side view; what its pixels weigh in the loss, and in the choice of what to split."""
+TRACK_EVERY = 4
+"""Rounds between corrections of the velocities."""
 
 
 class Fit:
@@ -44,12 +56,18 @@ class Fit:
         self.settings, self._splits = settings, splits
         harmonics = Harmonics(settings.sh_degree, settings.time_order, *splits.span)
         footage = load_footage(splits.train)
-        seeds = initialise(splits.train, footage, harmonics, math.ceil(0.75 * settings.max_gaussians))
+        flows, self._seg_track = Flows([grey(image) for image in footage.images]), None
+        if settings.seg_track and any(view.read_labels for view in splits.train.views):
+            self._seg_track = SegTrack(splits.train, footage, flows, settings, device)
+        objects = self._seg_track.objects if self._seg_track else None
+        seeds = initialise(splits.train, footage, flows, objects, harmonics, math.ceil(0.75 * settings.max_gaussians))
+        self._overview = overview(footage, objects)
         self.steps = steps or max(STEPS_PER_FRAME * len(footage), MIN_STEPS)
         self._round = len(footage) * math.ceil(MIN_ROUND / len(footage))
         self.footage = footage.to(device)
         self._aligner = Aligner(self.footage, seeds.still.to(device), settings.refine_poses, settings.refine_exposure)
         self._rasterizer, self._loss = rasterizer_for(device), PictureLoss(settings.ssim_weight, settings.depth_weight)
+        self._side_loss = PictureLoss(0, settings.depth_weight)
         self._rates, self._unit_of_row = rates.row_rates(harmonics, device)
         self._strategy = density.STRATEGIES[settings.density]
         self._adopt(seeds.gaussians[order_keys(seeds.gaussians).argsort(stable=True)].to(device))
@@ -67,10 +85,22 @@ class Fit:
             splits.viewpoints,
         )
 
+    def describe_start(self, folder: Path) -> list[str]:
+        with replacing(picture := folder / "overview.png") as stream:
+            Image.fromarray(self._overview).save(stream, "png")
+        if not self._seg_track:
+            return [f"See {picture}"]
+        labels = self._seg_track.objects.labels
+        lines = [f"Moving objects: {np.count_nonzero(np.unique(labels))}. See {picture}"]
+        if self.settings.write_tapip3d:
+            tapip3d.write_input(folder / "tapip3d.npz", self._seg_track.footage, labels)
+            lines.append(f"TAPIP3D's input is {folder / 'tapip3d.npz'}")
+        return lines
+
     def step(self, step: int) -> dict[str, Tensor]:
         progress, (round_number, place) = step / self.steps, divmod(step, self._round)
         index = np.random.default_rng(round_number).permutation(self._round)[place] % len(self.footage)
-        growing = progress < GROW_UNTIL
+        growing, seg_track = (round_number + 1) * self._round - 1 < GROW_UNTIL * self.steps, self._seg_track
         # Cameras settle quickly, and the scene needs the last steps to settle on them.
         aligning = round_number > 0 and (round_number < 6 or round_number % 3 == 0) and progress < 0.9
 
@@ -79,30 +109,59 @@ class Fit:
         if aligning:
             self._aligner.observe(index, planes, target.image)
         loss = self._loss(planes, target, self._aligner.gains[index])
-        error = notable(loss.error) if growing else loss.error
-        gradients = self._rasterizer.backward(loss.plane_grads, error, self._tally)
-        current_rates = self._rates * rates.decay(progress)
-        self._optimizer.step(gradients.table, gradients.visible, current_rates, self._units, self._unit_of_row)
+        # Once nothing is split any more, the tally is free to count how much of each Gaussian lies on the masks.
+        blame = notable(loss.error) if growing else seg_track.on_objects[index].float() if seg_track else loss.error
+        gradients = self._rasterizer.backward(loss.plane_grads, blame, self._tally)
+        self._descend(gradients.table, gradients.visible, progress)
+        if seg_track and step % SIDE_EVERY == 0 and (side := seg_track.side_views[index]):
+            self._fit_side_view(side, index, progress, self._tally if growing else self._spare_tally)
 
         if place == self._round - 1 and aligning:
             self._aligner.update()
         if place == self._round - 1 and growing:
+            if seg_track and round_number % TRACK_EVERY == TRACK_EVERY - 1:
+                seg_track.hold_to_tracks(self.gaussians)
             budget = self.settings.max_gaussians
             grown, parents = density.control(self._strategy, self.gaussians, self._tally, budget, seed=step)
             self._optimizer.regroup(grown.table, parents)
             self._adopt(grown)
         if step == self.steps - 1:
-            self.gaussians = without_surfaces(self.gaussians, self.footage.frames, self._aligner.cameras)
+            self._finish()
         return dict(zip(("l1", "ssim", "depth"), loss.terms, strict=True))
+
+    def _fit_side_view(self, side: SideView, index: int, progress: float, tally: Float[Tensor, "5 N"]) -> None:
+        """Only the objects learn from it, as the background has real views from many sides."""
+        camera = side.beside(self._aligner.cameras[index])
+        planes = self._rasterizer.forward(self.gaussians, camera, self.footage.frames[index])
+        loss = self._side_loss(planes, side.target, self._aligner.gains[index])
+        weights = side.known * (SIDE_WEIGHT * side.known.numel() / self.footage.depths[index].numel())
+        gradients = self._rasterizer.backward(loss.plane_grads * weights, SIDE_BLAME * loss.error * side.known, tally)
+        self._descend(gradients.table, gradients.visible & (self.gaussians.parts > 0), progress)
+
+    def _descend(self, gradients: Float[Tensor, "D N"], chosen: Bool[Tensor, "N"], progress: float) -> None:
+        self._optimizer.step(gradients, chosen, self._rates * rates.decay(progress), self._units, self._unit_of_row)
+
+    def _finish(self) -> None:
+        cameras = self._aligner.cameras
+        if not self._seg_track:
+            self.gaussians = without_surfaces(self.gaussians, self.footage.frames, cameras)
+            return
+        finished = self._seg_track.finished(self.gaussians, self._tally, cameras, self.settings.max_gaussians)
+        # So that a finished run can be trained on. What was added takes its optimiser's state from any Gaussian.
+        self._optimizer.regroup(
+            finished.table, torch.arange(len(finished), device=finished.parts.device) % len(self.gaussians)
+        )
+        self._adopt(finished)
 
     def _adopt(self, gaussians: Gaussians4D) -> None:
         self.gaussians = gaussians
-        self._tally = gaussians.table.new_zeros(TALLIES, len(gaussians))
+        self._tally, self._spare_tally = (gaussians.table.new_zeros(TALLIES, len(gaussians)) for _ in range(2))
         self._units = rates.units(gaussians, self.footage)
 
     def state_dict(self) -> dict[str, Any]:
         """What resuming needs beside the scene."""
-        return {"optimizer": self._optimizer.state_dict(), "tally": self._tally}
+        round_so_far = {"tally": self._tally, "units": self._units, "observations": self._aligner.observations}
+        return {"optimizer": self._optimizer.state_dict(), **round_so_far}
 
     def resume(self, scene: Scene, state: dict[str, Any]) -> None:
         if not scene.is_of_same_views(self.scene):
@@ -115,3 +174,7 @@ class Fit:
         self._optimizer = VisibleAdam(self.gaussians.table)
         self._optimizer.load_state_dict(state["optimizer"])
         self._tally.copy_(state["tally"])
+        if "units" in state:  # formats 1 and 2 lack these two
+            self._units.copy_(state["units"])
+            for sums, stored in zip(self._aligner.observations, state["observations"], strict=True):
+                sums.copy_(stored)

@@ -6,20 +6,21 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
-from scipy.spatial import KDTree
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from splat4d.fit.footage import Footage
+from minute4d_ns.tracking import Objects, Tracker
+from minute4d_ns.trajectories import straight_stretches
+from splat4d.fit.footage import Footage, spread
 from splat4d.fit.surfels import Surfels, discs, voxel_gaussians, within_budget
-from splat4d.priors.flow import Flows, grey
+from splat4d.priors.flow import Flows, sample
 from splat4d.priors.motion import MotionSurvey
 from splat4d.priors.normals import grid_normals
 from splat4d.progress import map_in_threads
-from splat4d.recording import Recording, Tracks
+from splat4d.recording import Recording
 from splat4d.scene.gaussians import Gaussians4D, joined
-from splat4d.scene.harmonics import Harmonics
+from splat4d.scene.harmonics import DC, Harmonics
 
 SPACING = 4
 """Pixels between samples."""
@@ -31,6 +32,8 @@ DURATION = 2.0
 """Of a moving Gaussian, in frames."""
 MOVING_RADIUS, MOVING_OPACITY_LOGIT = 0.4, 0.5
 """The radius is in gaps between samples."""
+GOLDEN = (math.sqrt(5) - 1) / 2
+"""Its multiples, less their whole parts, are spread evenly."""
 
 
 @dataclass(frozen=True)
@@ -40,26 +43,58 @@ class Seeds:
     """For each frame, a grid of where nothing moves."""
 
 
-def initialise(recording: Recording, footage: Footage, harmonics: Harmonics, budget: int) -> Seeds:
-    survey = MotionSurvey(footage, Flows([grey(image) for image in footage.images]))
-    static_frames = set(np.linspace(0, len(footage) - 1, STATIC_FRAMES).round().tolist())
+def initialise(
+    recording: Recording, footage: Footage, flows: Flows, objects: Objects | None, harmonics: Harmonics, budget: int
+) -> Seeds:
+    """Without objects, all that moves is part 1."""
+    survey = MotionSurvey(footage, flows)
+    static_frames = spread(len(footage), STATIC_FRAMES)
 
     def seed_frame(index: int) -> tuple[Tensor, Tensor, Gaussians4D]:
-        camera = footage.cameras[index]
-        samples = survey.samples(index, _grid(camera.width, camera.height, index), recording.views[index].motion())
+        camera, pixels = footage.cameras[index], _grid(*recording.views[index].size, index)
+        samples = survey.samples(index, pixels, recording.views[index].motion())
         pixel_sizes = samples.depths[..., None] / camera.intrinsics[0, 0]
         surfels = torch.cat([samples.points, grid_normals(samples.points), samples.colours, pixel_sizes], -1)
-        moving = _moving_gaussians(surfels[samples.moving], camera.position, harmonics)
-        moving.velocities[:] = samples.velocities[samples.moving]
-        if recording.tracks:
-            _follow_tracks(moving, recording.tracks, footage.frames, index)
-        _place_in_time(moving, footage.frames[index], samples.horizons[samples.moving, None])
-        still = torch.from_numpy(cv2.dilate(samples.moving.numpy().astype(np.uint8), np.ones((3, 3), np.uint8)) == 0)
+        parts, changing = samples.moving.int(), samples.moving
+        if objects:
+            parts = sample(objects.labels[index], pixels, nearest=True).int() * (samples.depths > 0)
+            changing = (changing & ~_grown(parts > 0)) | (parts > 0)  # by an outline, change is only the object passing
+        moving = _moving_gaussians(surfels[changing], camera.position, harmonics)
+        moving.parts[:], moving.velocities[:] = parts[changing], samples.velocities[changing]
+        horizons = samples.horizons[changing]
+        if objects:
+            moving, horizons = _on_tracks(moving, horizons, changing.nonzero(), objects.tracker, footage, index)
+        _place_in_time(moving, footage.frames[index], horizons[:, None])
+        still = ~_grown(changing)
         return still, surfels[still & (samples.depths > 0) & (index in static_frames)], moving
 
-    still, static, moving = zip(*map_in_threads(seed_frame, range(len(footage)), "Finding what moves"), strict=True)
+    still, static, moving = zip(*map_in_threads(seed_frame, range(len(footage)), "Seeding Gaussians"), strict=True)
     gaussians = joined([_static_gaussians(torch.cat(static), harmonics), *moving])
     return Seeds(within_budget(gaussians, budget), torch.stack(still))
+
+
+def _grown(cells: Bool[Tensor, "h w"]) -> Bool[Tensor, "h w"]:
+    return torch.from_numpy(cv2.dilate(cells.numpy().view(np.uint8), np.ones((3, 3), np.uint8)) > 0)
+
+
+def _on_tracks(
+    moving: Gaussians4D,
+    horizons: Float[Tensor, "N"],
+    cells: Int[Tensor, "N 2"],
+    tracker: Tracker,
+    footage: Footage,
+    index: int,
+) -> tuple[Gaussians4D, Float[Tensor, "M"]]:
+    """One on a straight stretch of track takes its velocity and lives as long, so fewer such are needed."""
+    colours = DC * moving.coefficients[:, :3] + 0.5
+    stretches = straight_stretches(tracker, footage, index, moving.means, moving.parts, colours)
+    tracked = stretches.spans > 0
+    moving.velocities[tracked] = stretches.velocities[tracked]
+    stretch = (stretches.spans / DURATION).clamp(min=1)
+    moving.log_durations.add_(stretch.log()[:, None])
+    turn = (GOLDEN * (index + cells[:, 0] * 7 + cells[:, 1] * 11)) % 1
+    kept = (turn * stretch < 1).nonzero()[:, 0]
+    return moving[kept], horizons.where(stretch == 1, 0)[kept]
 
 
 def _grid(width: int, height: int, index: int) -> Float[Tensor, "h w 2"]:
@@ -86,7 +121,7 @@ def _place_in_time(moving: Gaussians4D, frame: int, horizons: Float[Tensor, "N 1
     """Midway to the frame that their velocity leads to, so that they interpolate and do not extrapolate."""
     moving.means.add_(moving.velocities * horizons / 2)
     moving.times[:] = frame + horizons / 2
-    moving.log_durations[:] = (DURATION * horizons.abs().clamp(min=1).sqrt()).log()
+    moving.log_durations.add_((DURATION * horizons.abs().clamp(min=1).sqrt()).log())
 
 
 def _static_gaussians(surfels: Surfels, harmonics: Harmonics) -> Gaussians4D:
@@ -95,15 +130,3 @@ def _static_gaussians(surfels: Surfels, harmonics: Harmonics) -> Gaussians4D:
     gaussians.times[:] = (harmonics.start + harmonics.stop) / 2
     gaussians.log_durations[:] = math.log(harmonics.stop - harmonics.start + 1)
     return gaussians
-
-
-def _follow_tracks(moving: Gaussians4D, tracks: Tracks, frames: list[int], index: int) -> None:
-    """Where a visible track lies close by, its velocity replaces the flow's."""
-    before, after = max(index - 1, 0), min(index + 1, len(frames) - 1)
-    positions = tracks.positions[:, tracks.visible[index]]
-    if before == after or not positions.shape[1]:
-        return
-    distances, nearest = map(torch.from_numpy, KDTree(positions[index].numpy()).query(moving.means.numpy()))
-    close = distances < 4 * moving.log_scales[:, 0].exp()
-    velocities = (positions[after] - positions[before]) / (frames[after] - frames[before])
-    moving.velocities[close] = velocities[nearest[close]]

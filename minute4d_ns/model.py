@@ -1,10 +1,12 @@
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from minute4d_ns.settings import Minute4DSettings
 from splat4d.host.model import Fitting, SceneModel, SceneModelConfig
 
 if TYPE_CHECKING:
+    from minute4d_ns.fit import Fit
     from splat4d.splits import Splits
 
 
@@ -22,3 +24,6 @@ class Minute4DModel(SceneModel):
         from minute4d_ns.fit import Fit  # brings in Numba, for which other commands need not wait
 
         return Fit(splits, self.config, self.device, steps)
+
+    def describe_start(self, folder: Path) -> list[str]:
+        return cast("Fit", self.fit).describe_start(folder)

@@ -1,9 +1,10 @@
 """The method's options. nerfstudio shows them as `--pipeline.model.*`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
-from splat4d.errors import require_within
+from splat4d.errors import InputError, require_within
 
 
 @dataclass
@@ -20,6 +21,12 @@ class Minute4DSettings:
     """The share of SSIM in the colour loss. The rest is L1."""
     depth_weight: float = 0.4
     """Weight of the relative depth error. It keeps views away from the camera's path right."""
+    seg_track: bool = True
+    """Make each object a part, and follow it in 3D. Without this, all that moves is part 1."""
+    write_tapip3d: bool = False
+    """Write TAPIP3D's input, with queries on the objects, to tapip3d.npz in the run's folder."""
+    tapip3d_result: Path | None = None
+    """TAPIP3D's result for that file. Its tracks replace the built-in ones."""
     refine_poses: bool = True
     """Align each camera to its picture during training."""
     refine_exposure: bool = True
@@ -27,3 +34,5 @@ class Minute4DSettings:
 
     def check(self) -> None:
         require_within(self, time_order=(0, 16), max_gaussians=(1000, 2**31), ssim_weight=(0, 1), depth_weight=(0, 100))
+        if (self.write_tapip3d or self.tapip3d_result) and not self.seg_track:
+            raise InputError("TAPIP3D tracks the objects, so it needs --pipeline.model.seg-track True.")

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+import roma
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 NEAR = 0.01
+LENS = [0, 1, 0, 1], [0, 1, 2, 2]
+"""Where fx, fy, cx and cy stand in an intrinsic matrix."""
 USUAL_FOCAL = 0.9
 """In longer sides of the picture."""
 
@@ -47,6 +50,12 @@ class Camera:
         pose = self.camera_from_world.double().cpu() @ new_from_old.double().inverse()
         pose[:3] *= new_from_old[:3, 0].norm()
         return replace(self, camera_from_world=pose)
+
+    def swung(self, turn: Float[Tensor, "3"], pivot: Float[Tensor, "3"]) -> "Camera":
+        """Round a point, by a rotation vector. Both are in its own axes."""
+        rotation = roma.rotvec_to_rotmat(turn)
+        swing = roma.Rigid(rotation, pivot - rotation @ pivot).to_homogeneous()
+        return replace(self, camera_from_world=swing @ self.camera_from_world)
 
     def within(self, side: int) -> "Camera":
         """Shrunk, if need be, to at most this many pixels on its longer side."""

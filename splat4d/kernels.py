@@ -18,6 +18,8 @@ from numba import prange
 helper: Any = numba.njit(
     forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
 )
+compiled: Any = numba.njit(cache=True, error_model="numpy", nogil=True)
+"""For a function that runs on one thread, and calls only its like in its own file."""
 intrinsic: Any = numba.extending.intrinsic
 
 # Numba's cache notices a change in a kernel's own file alone. These are the others that get compiled in.

@@ -86,14 +86,6 @@ class View:
 
 
 @dataclass(frozen=True)
-class Tracks:
-    """Points followed in 3D, with a row for each view."""
-
-    positions: Float[Tensor, "T N 3"]
-    visible: Bool[Tensor, "T N"]
-
-
-@dataclass(frozen=True)
 class Recording:
     source: str
     """What to call it in messages."""
@@ -101,7 +93,6 @@ class Recording:
     fps: float
     up: Float[Tensor, "3"] | None = None
     """Against gravity, where the source knows it."""
-    tracks: Tracks | None = None
     test_cameras: tuple[str, ...] = ()
     """Those that the source sets aside for evaluation."""
     posed: bool = True
@@ -123,9 +114,7 @@ class Recording:
         return views
 
     def select(self, indices: Iterable[int]) -> "Recording":
-        rows = list(indices)
-        tracks = self.tracks and Tracks(self.tracks.positions[rows], self.tracks.visible[rows])
-        return replace(self, views=tuple(self.views[row] for row in rows), tracks=tracks)
+        return replace(self, views=tuple(self.views[row] for row in indices))
 
     def downscaled(self, factor: float) -> "Recording":
         return self._with_cameras(
@@ -138,15 +127,12 @@ class Recording:
     def moved(self, new_from_old: Float[Tensor, "4 4"], scale: float) -> "Recording":
         """In another world frame: first a rigid motion, then a scale."""
         rotation, scaled = new_from_old[:3, :3], new_from_old * new_from_old.new_tensor([[scale]] * 3 + [[1]])
-        tracks = self.tracks and replace(
-            self.tracks, positions=((self.tracks.positions.double() @ rotation.T + new_from_old[:3, 3]) * scale).float()
-        )
         up = None if self.up is None else rotation @ self.up.double()
         views = (
             replace(view, depth_scale=view.depth_scale * scale)
             for view in self._with_cameras(lambda c: c.moved(scaled)).views
         )
-        return replace(self, views=tuple(views), up=up, tracks=tracks)
+        return replace(self, views=tuple(views), up=up)
 
     def _with_cameras(self, change: Callable[[Camera], Camera]) -> "Recording":
         """A camera that stands still is changed once, and stays shared by its views."""

@@ -72,7 +72,7 @@ def split(
         raise InputError(f"{source}: no frame is left to train on. Widen --frames, or drop --holdout-every.")
     tests = tuple(view for view in recording.test_views if view.frame in span and not holdout_every)
     recording = replace(recording, test_views=())
-    evaluated = replace(recording, views=tests, tracks=None) if tests else recording.select(held_out)
+    evaluated = replace(recording, views=tests) if tests else recording.select(held_out)
     return _placed(recording.select(train), evaluated, downscale_factor, complete)
 
 

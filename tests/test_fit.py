@@ -138,9 +138,9 @@ def test_the_budget_holds(recording):
 
 def test_a_resumed_fit_ends_exactly_as_an_unbroken_one(recording):
     splits = split(recording)
-    unbroken, first, second = fitted(splits, 400), fitted(splits, 400, stop=224), fitted(splits, 400, stop=0)
+    unbroken, first, second = fitted(splits, 400), fitted(splits, 400, stop=170), fitted(splits, 400, stop=0)
     second.resume(first.scene, first.state_dict())
-    for step in range(224, 400):
+    for step in range(170, 400):
         second.step(step)
     assert torch.equal(second.gaussians.table, unbroken.gaussians.table)
     with pytest.raises(InputError, match="other frames"):

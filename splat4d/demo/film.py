@@ -6,15 +6,24 @@ from functools import cache, partial
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int, UInt8
+from torch import Tensor
 
 from splat4d.camera import Camera
 from splat4d.demo.trace import Hits, cast, photograph, retouch
 from splat4d.demo.world import Solid, solids_at
-from splat4d.recording import Recording, Tracks, View
+from splat4d.recording import Recording, View
 
 FPS = 30.0
 UP = np.array([0.0, 0.0, 1.0])
 SUBJECT = np.array([-0.1, 0.0, 0.35])
+
+
+@dataclass(frozen=True)
+class Tracks:
+    """Points followed in 3D, with a row for each frame."""
+
+    positions: Float[Tensor, "T N 3"]
+    visible: Bool[Tensor, "T N"]
 
 
 @dataclass(frozen=True)

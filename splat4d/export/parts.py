@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from splat4d.camera import Camera
-from splat4d.render.labels import painted, part_ids
+from splat4d.render.labels import numbered, painted, part_ids
 from splat4d.render.picture import clipped, render_scene
 from splat4d.scene.scene import Scene
 
@@ -78,11 +78,4 @@ def _numbered(scene: Scene, camera: Camera) -> UInt8[np.ndarray, "H W 3"]:
     zoom, frame = SIDE / max(camera.width, camera.height), scene.span[0]
     camera = clipped(camera.resized(round(zoom * camera.width), round(zoom * camera.height)), scene.near)
     ids = part_ids([scene.layer(frame)], camera)
-    picture = cv2.convertScaleAbs(painted(render_scene(scene, camera, frame), ids).cpu().numpy(), alpha=255)
-    for part in ids[ids > 0].unique().tolist():
-        depth = cv2.distanceTransform(np.pad((ids == part).byte().cpu().numpy(), 1), cv2.DIST_L2, 3)
-        _, deepest, _, (x, y) = cv2.minMaxLoc(depth)
-        for shade, thickness in [(0, 4), (255, 1)] * (deepest > 2):
-            place = x - 5 * len(str(part)), y + 5
-            cv2.putText(picture, str(part), place, cv2.FONT_HERSHEY_SIMPLEX, 0.5, [shade] * 3, thickness, cv2.LINE_AA)
-    return picture
+    return numbered(cv2.convertScaleAbs(painted(render_scene(scene, camera, frame), ids).cpu().numpy(), alpha=255), ids)

@@ -31,6 +31,11 @@ class Aligner:
         self._cells = avg_pool2d(camera.pixel_centres().permute(2, 0, 1), CELL)[:, 1:-1, 1:-1]
         self.adopt(Corrections(footage.frames, zeros(6), zeros(3)))
 
+    @property
+    def observations(self) -> tuple[Float[Tensor, "T 7 7"], Float[Tensor, "T 2 3"]]:
+        """Since the last update."""
+        return self._normal_equations, self._brightness
+
     def adopt(self, corrections: Corrections) -> None:
         recorded = torch.stack([camera.camera_from_world for camera in self._recorded])
         poses = twist_matrices(corrections.twists) @ recorded

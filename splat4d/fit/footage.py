@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
@@ -41,3 +42,8 @@ def load_footage(recording: Recording) -> Footage:
         images.numpy()[index] = image.transpose(2, 0, 1)
         depths.numpy()[index] = depth.clip(max=DEPTH_RANGE[1]) * (depth > DEPTH_RANGE[0])
     return Footage([view.frame for view in views], [view.camera.to("cpu") for view in views], images, depths)
+
+
+def spread(count: int, most: int) -> list[int]:
+    """Up to so many indices, evenly from the first to the last."""
+    return np.unique(np.linspace(0, count - 1, most).round().astype(int)).tolist()

@@ -70,6 +70,7 @@ class RecordingDataManager(VanillaDataManager):
     ) -> None:
         self.config, self.device, self.test_mode, self.world_size = config, device, test_mode, 1
         self.dataparser = config.parser()
+        self.dataparser.device = torch.device(device)
         if config.stored:
             self.dataparser.splits = config.stored.splits
         elif config.camera_res_scale_factor != 1:

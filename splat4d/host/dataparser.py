@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
 from nerfstudio.data.dataparsers.base_dataparser import DataParser, DataParserConfig, DataparserOutputs
 
 from splat4d.host.cameras import to_nerfstudio
@@ -27,6 +28,8 @@ class RecordingDataParserConfig(DataParserConfig):
 
 class RecordingDataParser(DataParser):
     includes_time = True
+    device = torch.device("cpu")
+    """For the models that prepare a recording."""
 
     @abstractmethod
     def read(self) -> "Recording":

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import MutableMapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
@@ -77,6 +78,10 @@ class SceneModel(Model):
             [(v.camera_name, v.time, v.camera) for v in r.views] for r in (splits.train, splits.held_out)
         )
         self._roster = Roster.of(train, held_out)
+
+    def describe_start(self, folder: Path) -> list[str]:
+        """Writes what the method starts from into the run's folder, and returns lines about it."""
+        return []
 
     def step(self, step: int) -> dict[str, Tensor]:
         assert self.fit

@@ -109,6 +109,8 @@ class SceneTrainer(Trainer):
             CONSOLE.print(f"Resuming from {resumed}", markup=False, soft_wrap=True)
         config.max_num_iterations = model.fit.steps
         self._write_config()
+        for line in model.describe_start(self.base_dir):
+            CONSOLE.print(line, markup=False, soft_wrap=True)
         where = "the GPU" if model.device.type == "cuda" else "the CPU. The first run spends some seconds compiling"
         CONSOLE.print(f"Training for {model.fit.steps:,} steps on {where}.")
         return Optimizers({}, {})

@@ -1,4 +1,4 @@
-"""Bundle adjustment of a video: the poses, one focal length, and each corner's nearness. Its cost is linear in frames."""
+"""Bundle adjustment of a video: the poses, one focal length, and each corner's nearness, at a linear cost."""
 
 from dataclasses import dataclass, replace
 

@@ -5,10 +5,9 @@ So a point at infinity, or one seen by a camera that only turns, is no special c
 
 from typing import Any
 
-import numba
 import numpy as np
 
-compiled: Any = numba.njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
+from splat4d.kernels import compiled
 
 NOISE, DRIFT = 0.27, 0.05
 """The error expected of a sighting, in pixels; and what each frame of following adds."""
@@ -52,7 +51,7 @@ def _linearise(
 def fit_corners(
     poses: np.ndarray, lenses: np.ndarray, corners: Any, chosen: np.ndarray, usual: float, points: np.ndarray
 ) -> None:
-    """Improves each chosen row of `points` [N, 3]: its nearness, that nearness's precision, and its mean square error."""
+    """Improves each chosen row of `points` [N, 3]: its nearness, the precision of that, and its mean square error."""
     (firsts, offsets, pixels), rows = corners, np.zeros((6, 15))
     prior = NEARNESS_PRIOR / (usual or 1) ** 2
     for corner in chosen:

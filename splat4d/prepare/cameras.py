@@ -11,7 +11,7 @@ from rich.progress import track
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
-from splat4d.camera import Camera
+from splat4d.camera import LENS, Camera
 from splat4d.errors import InputError
 from splat4d.prepare.bundle import OUTLIER, Bundle
 from splat4d.prepare.corners import Corners, match
@@ -20,7 +20,6 @@ from splat4d.prepare.reel import Reel
 from splat4d.priors.flow import optical_flow
 from splat4d.scene.corrections import twist_matrices
 
-LENS = [0, 1, 0, 1], [0, 1, 2, 2]
 FEWEST, SURVIVAL = 12, 0.08
 """Tracking is lost where fewer corners than this, or than this share, reach the next frame."""
 ZOOMS, OPENING = (0.65, 1.0, 1.6), 60

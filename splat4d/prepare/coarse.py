@@ -10,11 +10,12 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from splat4d.camera import Camera
+from splat4d.fit.footage import spread
 from splat4d.prepare.bundle import Bundle
 from splat4d.prepare.cameras import nearnesses_in
-from splat4d.prepare.reel import Reel, squared
-from splat4d.priors.flow import sample
-from splat4d.priors.motion import MOTION_PROBABILITY, Witnesses
+from splat4d.prepare.reel import Reel
+from splat4d.priors.flow import sample, squared
+from splat4d.priors.motion import MOTION_PROBABILITY, WITNESSES, Witnesses
 
 STRIDE = 2
 HORIZONS = 1, 3, 7
@@ -32,12 +33,13 @@ class CoarseMasks:
     def __init__(self, reel: Reel, cameras: Sequence[Camera], bundle: Bundle | None) -> None:
         self._reel, self._cameras, self._bundle = reel, [camera.to("cpu") for camera in cameras], bundle
         self._pixels, views = reel.pixels[::STRIDE, ::STRIDE].contiguous(), reel.recording.views
-        among = [] if bundle else Witnesses.among(len(reel))
+        among = [] if bundle else spread(len(reel), WITNESSES)
         self._witnesses = Witnesses((self._cameras[i], views[i].depth(), reel.greys[i]) for i in among)
 
     def __call__(self, index: int, thorough: bool) -> Bool[np.ndarray, "H W"]:
         reel, view = self._reel, self._reel.recording.views[index]
         shades = sample(reel.greys[index], self._pixels)
+        bounds: tuple[Nearness, Nearness]
         if self._bundle:
             moving, bounds = torch.zeros_like(shades, dtype=torch.bool), self._bounds(self._bundle, index)
         else:
@@ -75,7 +77,7 @@ class CoarseMasks:
         for horizon in range(1, horizons[-1] + 1):
             if not 0 <= (other := index + step * horizon) < len(reel):
                 break
-            landed, kept = reel.step(other - step, other, landed)
+            landed, kept = reel.flows.follow(other - step, other, landed)
             seen = seen & kept
             if horizon in horizons:
                 standing = _nearest_standing(camera, self._cameras[other], self._pixels, landed, bounds)

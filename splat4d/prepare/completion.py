@@ -24,21 +24,20 @@ from splat4d.priors.cache import cached
 from splat4d.priors.hub import ModelUnavailable
 from splat4d.progress import map_in_threads
 from splat4d.recording import Recording, View, no_depth
-from splat4d.render.device import usable_device
 
 KEYFRAME_EVERY = {"cuda": 3, "cpu": 6}
 SMALLEST_SIZE = 64
 
 
 def complete(
-    train: Recording, held_out: Recording, settings: PreparationSettings, device: torch.device | None = None
+    train: Recording, held_out: Recording, settings: PreparationSettings, device: torch.device
 ) -> tuple[Recording, Recording]:
     """A held-out picture is read only to find its own pose, and only if the recording has none."""
     if settings.max_size < SMALLEST_SIZE or (settings.keyframe_every is not None and settings.keyframe_every < 1):
         raise InputError(f"--max-size must be at least {SMALLEST_SIZE}, and --keyframe-every at least 1.")
     if not train.posed:
         train, held_out = train.within(settings.max_size), held_out.within(settings.max_size)
-    stages = Stages(train, settings, device or usable_device())
+    stages = Stages(train, settings, device)
     views = [
         replace(view, read_labels=view.read_labels or partial(np.asarray, labels))
         for view, labels in zip(train.views, stages.labels, strict=True)

@@ -83,9 +83,10 @@ def _plates(
         known = agreed(dict(zip(keys, swept, strict=True)))
     predictions: dict[int, Nearness] = {}
     if predict:
-        for before, key in track(list(pairwise([None, *keys])), "Running the depth model", transient=True):
+        for key in track(keys, "Running the depth model", transient=True):
             reference = known.get(key, np.full(moving[key].shape, np.nan, np.float32))
-            if not bundle.usual and before is not None:
+            if not bundle.usual and predictions:  # with no parallax, the keyframe before is all there is to meet
+                before = max(predictions)
                 still = np.where(moving[before], np.float32(np.nan), predictions[before])
                 reference = Plate(cameras[before], still).seen_from(cameras[key])
             predictions[key] = aligned(shrunk(predict(key)), reference, ~moving[key])

@@ -124,7 +124,9 @@ class Instances:
         """A stray prompt is seen to move once, and a real object again and again."""
         shares = sorted(self._coarse[key][mask].mean() for key, mask in self._of(name).items())
         moves = sum(share > MOVING_SHARE / 2 for share in shares) >= min(2, len(self._coarse) / 4)
-        return moves and sum(shares[-3:]) > 0.3 * min(3, len(self._coarse)) and np.mean(self._faiths[name]) > FAITH
+        return bool(
+            moves and sum(shares[-3:]) > 0.3 * min(3, len(self._coarse)) and np.mean(self._faiths[name]) > FAITH
+        )
 
     def _are_one(self, a: int, b: int) -> bool:
         """They are attached; or they look alike, and one is gone while the other is there."""

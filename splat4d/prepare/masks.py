@@ -39,7 +39,7 @@ def fill_in(reel: Reel, keyframes: Mapping[int, Labels], coarse: CoarseMasks | N
             for index, labels, traced in carried(key, last) if key in keyframes and found else ():
                 found[index].append((abs(index - key), labels, traced))
         return {
-            index: _merged(sorted(sides, key=lambda side: side[0]), coarse and coarse(index, False))
+            index: _merged(sorted(sides, key=lambda side: side[0]), coarse(index, False) if coarse else None)
             for index, sides in found.items()
         }
 

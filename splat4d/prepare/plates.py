@@ -76,7 +76,7 @@ def sweep(
 
 def _partners(key: int, cameras: Sequence[Camera], spread: float) -> dict[int, float]:
     """And the parallax in each."""
-    camera, chosen = cameras[key], {}
+    camera, chosen = cameras[key], dict[int, float]()
     for side in range(max(key - REACH, 0), key), range(key + 1, min(key + REACH + 1, len(cameras))):
         if not side:
             continue

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 import torch
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
 from splat4d.progress import map_in_threads
 
 FLOW_SIDE = 512
 """Longer pictures are shrunk to about this before matching."""
+ROUND_TRIP = 1.5
+"""Pixels by which flow there and back may miss its start."""
 
 
 def grey(image: UInt8[Tensor, "3 H W"]) -> UInt8[np.ndarray, "H W"]:
@@ -57,3 +59,21 @@ class Flows:
 
     def between(self, index: int, neighbour: int) -> Float[np.ndarray, "H W 2"]:
         return cv2.resize(self._flows[index, neighbour].float().numpy(), self._size)
+
+    def follow(
+        self, index: int, neighbour: int, pixels: Float[Tensor, "h w 2"]
+    ) -> tuple[Float[Tensor, "h w 2"], Bool[Tensor, "h w"]]:
+        """Where these pixels lie in the neighbouring frame, and whether they can be seen there."""
+        there = sample(self.between(index, neighbour), pixels)
+        missed = there + sample(self.between(neighbour, index), landed := pixels + there)
+        inside = (
+            (landed[..., 0] > 0)
+            & (landed[..., 0] < self._size[0])
+            & (landed[..., 1] > 0)
+            & (landed[..., 1] < self._size[1])
+        )
+        return landed, inside & (squared(missed) < ROUND_TRIP**2 + 0.02 * squared(there))
+
+
+def squared(offsets: Float[Tensor, "*N 2"]) -> Float[Tensor, "*N"]:
+    return offsets[..., 0] ** 2 + offsets[..., 1] ** 2

@@ -11,7 +11,7 @@ from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
 from splat4d.camera import Camera
-from splat4d.fit.footage import Footage
+from splat4d.fit.footage import Footage, spread
 from splat4d.priors.flow import Flows, grey, sample
 from splat4d.recording import DEPTH_EDGE
 
@@ -59,10 +59,6 @@ class Witnesses:
             for camera, depth, picture in frames
         ]
 
-    @staticmethod
-    def among(count: int) -> list[int]:
-        return np.unique(np.linspace(0, count - 1, WITNESSES).round().astype(int)).tolist()
-
     def see_through(self, points: Float[Tensor, "h w 3"], shades: Float[Tensor, "h w"]) -> Bool[Tensor, "h w"]:
         votes, changed = torch.zeros_like(shades), torch.zeros_like(shades, dtype=torch.bool)
         for camera, nearest_depths, picture in self._frames:
@@ -77,7 +73,7 @@ class MotionSurvey:
     def __init__(self, footage: Footage, flows: Flows) -> None:
         self._footage, self._flows = footage, flows
         self._witnesses = Witnesses(
-            (footage.cameras[i], self._depth(i), grey(footage.images[i])) for i in Witnesses.among(len(footage))
+            (footage.cameras[i], self._depth(i), grey(footage.images[i])) for i in spread(len(footage), WITNESSES)
         )
 
     def _depth(self, index: int) -> Float[np.ndarray, "H W"]:

@@ -4,8 +4,10 @@ import colorsys
 from collections.abc import Sequence
 from dataclasses import replace
 
+import cv2
+import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, UInt8
 from torch import Tensor
 
 from splat4d.camera import Camera
@@ -54,3 +56,14 @@ def painted(rgb: Float[Tensor, "H W 3"], ids: Int[Tensor, "H W"]) -> Float[Tenso
         colorsys.hsv_to_rgb(0.618034 * part % 1, 0.9 - 0.3 * (part % 2), 1) for part in range(1, int(ids.max()) + 1)
     ]
     return rgb.new_tensor([(0.5, 0.5, 0.5), *hues])[ids] * (0.6 + 0.4 * rgb.mean(2, keepdim=True).clamp(0, 1))
+
+
+def numbered(picture: UInt8[np.ndarray, "H W 3"], ids: Int[Tensor, "H W"]) -> UInt8[np.ndarray, "H W 3"]:
+    """Writes each part's number on it."""
+    for part in ids[ids > 0].unique().tolist():
+        depth = cv2.distanceTransform(np.pad((ids == part).byte().cpu().numpy(), 1), cv2.DIST_L2, 3)
+        _, deepest, _, (x, y) = cv2.minMaxLoc(depth)
+        for shade, thickness in [(0, 4), (255, 1)] * (deepest > 2):
+            place = x - 5 * len(str(part)), y + 5
+            cv2.putText(picture, str(part), place, cv2.FONT_HERSHEY_SIMPLEX, 0.5, [shade] * 3, thickness, cv2.LINE_AA)
+    return picture
