@@ -46,7 +46,7 @@ def control(
     parents, sides = offspring(strategy.judge(gaussians, tally), order_keys(gaussians), budget)
     children, split = gaussians[parents], sides.nonzero()[:, 0]
     halves = children[split]
-    luck = torch.rand(len(gaussians), 1, generator=torch.Generator(sides.device).manual_seed(seed), device=sides.device)
+    luck = torch.rand(len(gaussians), 1, generator=torch.Generator().manual_seed(seed)).to(sides.device)
     in_time = (luck[parents[split]] < TIME_SPLITS) & (halves.log_durations > math.log(SHORTEST_SPLIT))
     halve(halves, sides[split, None], in_time)
     children.table[:, split] = halves.table

@@ -64,6 +64,7 @@ class Fit:
         self._overview = overview(footage, objects)
         self.steps = steps or max(STEPS_PER_FRAME * len(footage), MIN_STEPS)
         self._round = len(footage) * math.ceil(MIN_ROUND / len(footage))
+        self._grown = self._round * math.floor(GROW_UNTIL * self.steps / self._round)
         self.footage = footage.to(device)
         self._aligner = Aligner(self.footage, seeds.still.to(device), settings.refine_poses, settings.refine_exposure)
         self._rasterizer, self._loss = rasterizer_for(device), PictureLoss(settings.ssim_weight, settings.depth_weight)
@@ -100,7 +101,9 @@ class Fit:
     def step(self, step: int) -> dict[str, Tensor]:
         progress, (round_number, place) = step / self.steps, divmod(step, self._round)
         index = np.random.default_rng(round_number).permutation(self._round)[place] % len(self.footage)
-        growing, seg_track = (round_number + 1) * self._round - 1 < GROW_UNTIL * self.steps, self._seg_track
+        growing, seg_track, budget = step < self._grown, self._seg_track, self.settings.max_gaussians
+        if seg_track and step == self._grown:  # nothing is pruned any more, and outlines can still adapt
+            self._extend(seg_track.backfilled(self.gaussians, self._aligner.cameras, budget))
         # Cameras settle quickly, and the scene needs the last steps to settle on them.
         aligning = round_number > 0 and (round_number < 6 or round_number % 3 == 0) and progress < 0.9
 
@@ -121,7 +124,6 @@ class Fit:
         if place == self._round - 1 and growing:
             if seg_track and round_number % TRACK_EVERY == TRACK_EVERY - 1:
                 seg_track.hold_to_tracks(self.gaussians)
-            budget = self.settings.max_gaussians
             grown, parents = density.control(self._strategy, self.gaussians, self._tally, budget, seed=step)
             self._optimizer.regroup(grown.table, parents)
             self._adopt(grown)
@@ -143,15 +145,16 @@ class Fit:
 
     def _finish(self) -> None:
         cameras = self._aligner.cameras
-        if not self._seg_track:
+        if self._seg_track:
+            self._extend(self._seg_track.finished(self.gaussians, self._tally, cameras, self.settings.max_gaussians))
+        else:
             self.gaussians = without_surfaces(self.gaussians, self.footage.frames, cameras)
-            return
-        finished = self._seg_track.finished(self.gaussians, self._tally, cameras, self.settings.max_gaussians)
-        # So that a finished run can be trained on. What was added takes its optimiser's state from any Gaussian.
-        self._optimizer.regroup(
-            finished.table, torch.arange(len(finished), device=finished.parts.device) % len(self.gaussians)
-        )
-        self._adopt(finished)
+
+    def _extend(self, gaussians: Gaussians4D) -> None:
+        """To the same ones and more. What is added borrows its optimiser's state from any other."""
+        parents = torch.arange(len(gaussians), device=gaussians.parts.device) % len(self.gaussians)
+        self._optimizer.regroup(gaussians.table, parents)
+        self._adopt(gaussians)
 
     def _adopt(self, gaussians: Gaussians4D) -> None:
         self.gaussians = gaussians

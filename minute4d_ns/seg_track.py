@@ -56,18 +56,20 @@ class SegTrack:
             movers.velocities[own] += PULL * gaps / (1 + in_pixels[:, None] ** 2)
         gaussians.velocities[rows] = movers.velocities.to(rows.device)
 
+    def backfilled(self, gaussians: Gaussians4D, cameras: list[Camera], budget: int) -> Gaussians4D:
+        return backfilled(gaussians, self._seen_by(cameras), self.objects.labels, budget)
+
     def finished(
         self, gaussians: Gaussians4D, tally: Float[Tensor, "5 N"], cameras: list[Camera], budget: int
     ) -> Gaussians4D:
-        """With their final parts, and with what no frame shows. The tally's blame is for lying on the masks."""
-        device, footage = (
-            gaussians.table.device,
-            replace(self.footage, cameras=[camera.to("cpu") for camera in cameras]),
-        )
-        gaussians = self._relabelled(gaussians.to("cpu"), tally.cpu(), footage)
-        hidden = hidden_surfaces(gaussians, self.footage, self.objects.tracker)
-        gaussians = backfilled(gaussians.to(device), footage, self.objects.labels, budget)
-        return joined([gaussians, hidden[torch.arange(min(len(hidden), max(budget - len(gaussians), 0)))].to(device)])
+        """With their final parts, and their hidden surfaces. The tally's blame is for lying on the masks."""
+        labelled = self._relabelled(gaussians.to("cpu"), tally.cpu(), self._seen_by(cameras))
+        hidden = hidden_surfaces(labelled, self.footage, self.objects.tracker)
+        room = min(len(hidden), max(budget - len(gaussians), 0))
+        return joined([labelled, hidden[torch.arange(room)]]).to(gaussians.table.device)
+
+    def _seen_by(self, cameras: list[Camera]) -> Footage:
+        return replace(self.footage, cameras=[camera.to("cpu") for camera in cameras])
 
     def _relabelled(self, gaussians: Gaussians4D, tally: Float[Tensor, "5 N"], footage: Footage) -> Gaussians4D:
         """Training moves Gaussians from one job to another. Each belongs where most of it was drawn."""

@@ -12,7 +12,7 @@ class InputError(Exception):
 
 def first_sentence(error: Exception) -> str:
     """Of a library's message, on one line."""
-    return " ".join(str(error).split(". ")[0].split())
+    return " ".join(str(error).split()).split(". ")[0]
 
 
 def require_within(settings: object, **limits: tuple[float, float]) -> None:

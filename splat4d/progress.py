@@ -1,14 +1,20 @@
 """Work on every frame, in threads, with a progress bar."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import torch
+from rich import get_console
 from rich.progress import track
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def shown(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
+    """In a terminal the bar goes once it is full. A log keeps a line for it."""
+    return track(items, description, total, transient=get_console().is_terminal)
 
 
 def map_in_threads(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> Iterator[Result]:
@@ -16,7 +22,7 @@ def map_in_threads(work: Callable[[Item], Result], items: Sequence[Item], descri
     threads = torch.get_num_threads()
     pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
     try:
-        yield from track(pool.map(work, items), description, total=len(items), transient=True)
+        yield from shown(pool.map(work, items), description, len(items))
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)

@@ -19,6 +19,7 @@ from warm_process import WarmProcess
 def running(command, *arguments, cwd, cold=False, fault=None):
     """Only a `cold` one has to import its libraries. Any other can have a `fault`, which is called before it starts."""
     offline = {"https_proxy": "http://127.0.0.1:9", "no_proxy": "", "TORCH_HOME": str(cwd), "PYTHONUNBUFFERED": "1"}
+    offline |= {"HF_HUB_OFFLINE": "1", "HF_HOME": str(cwd)}
     words = [Path(sysconfig.get_path("scripts"), command), *map(str, arguments)]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     start = partial(subprocess.Popen, **streams) if cold else partial(WarmProcess, fault=fault)

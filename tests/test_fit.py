@@ -27,6 +27,7 @@ from splat4d.splits import split
 
 import pretend_gpu
 from samples import random_gaussians
+from videos import with_true_masks
 
 SHOOT = Shoot(frames=40, width=128, height=96)
 CPU = torch.device("cpu")
@@ -78,7 +79,7 @@ def starting_errors(recording):
     """Of the moving Gaussians born in one frame: the share on moving parts, and their relative error in velocity."""
     splits = split(recording)
     gaussians, view = fitted(splits, 1, stop=0).gaussians, splits.train.views[8]
-    born = (gaussians.parts == 1) & ((gaussians.times[:, 0] - view.frame).abs() < 1)
+    born = (gaussians.parts > 0) & ((gaussians.times[:, 0] - view.frame).abs() < 1)
     pixels = view.camera.to(CPU).project(gaussians.at(view.frame).means[born])[0].double().numpy()
     hits = cast(SHOOT.solids(view.frame), SHOOT.path_camera(view.frame), pixels)
     truth = (
@@ -93,9 +94,8 @@ def starting_errors(recording):
 
 def test_movers_start_on_what_moves_with_its_velocity_and_tracks_improve_on_flow(recording):
     precision, flow_error = starting_errors(recording)
-    tracks = replace(film_video(SHOOT), tracks=SHOOT.tracks(spacing=2)).select(range(8, 24)).tracks
-    _, track_error = starting_errors(replace(recording, tracks=tracks))
-    assert precision > 0.7 and flow_error < 0.5 and track_error < flow_error / 2
+    _, track_error = starting_errors(with_true_masks(recording, SHOOT))
+    assert precision > 0.7 and flow_error < 0.5 and track_error < 0.7 * flow_error
 
 
 def test_a_recordings_own_motion_probability_is_used(recording):

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, UInt8
-from rich.progress import track
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
@@ -18,7 +18,7 @@ from splat4d.prepare.corners import Corners, match
 from splat4d.prepare.outlines import grown
 from splat4d.prepare.reel import Reel
 from splat4d.priors.flow import optical_flow
-from splat4d.scene.corrections import twist_matrices
+from splat4d.progress import map_in_threads
 
 FEWEST, SURVIVAL = 12, 0.08
 """Tracking is lost where fewer corners than this, or than this share, reach the next frame."""
@@ -26,8 +26,9 @@ ZOOMS, OPENING = (0.65, 1.0, 1.6), 60
 """The first guesses of the focal length, against the usual one; and the frames on which each is tried."""
 WINDOW = 6
 MISLED = 0.25
-TURNS_ONLY = 0.96
-"""The camera only turns if that explains this share of what a free camera does."""
+TURNS_ONLY = {False: 0.85, True: 0.96}
+"""The camera only turns if that explains this share of what a free camera does: less before the movers are masked, as
+a free camera can explain a mover away."""
 STILL = 0.5
 """It stands still if it turns by less than this many pixels."""
 
@@ -46,7 +47,7 @@ def require_unbroken(corners: Corners, reel: Reel) -> None:
     )
 
 
-def solve(corners: Corners, count: int, size: tuple[int, int], used: np.ndarray) -> Bundle:
+def solve(corners: Corners, count: int, size: tuple[int, int], used: Bool[np.ndarray, "N"], masked: bool) -> Bundle:
     """For `count` frames, from the corners in use. The first camera is the world's frame."""
     poses, lenses = (
         np.tile(np.eye(4), (count, 1, 1)),
@@ -54,18 +55,23 @@ def solve(corners: Corners, count: int, size: tuple[int, int], used: np.ndarray)
     )
     opening = min(OPENING, count)
 
-    def opened(zoom: float, usual: float) -> Bundle:
+    def opened(guess: tuple[float, float]) -> Bundle:
+        zoom, usual = guess
         bundle = Bundle.at_rest(corners, poses, lenses * [zoom, zoom, 1, 1], usual)
         bundle.log_zoom, bundle.used = math.log(zoom), used
         return _extended(bundle, 1, opening)
 
-    if count == 1:
-        return opened(1, 0)
-    best = min((opened(zoom, 1) for zoom in ZOOMS), key=lambda bundle: bundle.cost(opening))
-    free, turning = (_extended(bundle, opening, count) for bundle in (best, opened(1, 0)))
-    for bundle in free, turning:
+    def closed(bundle: Bundle) -> Bundle:
+        bundle = _extended(bundle, opening, count)
         bundle.adjust(1, count, 12, focal=True)
-    if turning.explained() < TURNS_ONLY * free.explained():
+        return bundle
+
+    if count == 1:
+        return opened((1, 0))
+    *tries, turning = map_in_threads(opened, [*((zoom, 1.0) for zoom in ZOOMS), (1, 0)], "Finding the lens")
+    best = min(tries, key=lambda bundle: bundle.cost(opening))
+    free, turning = map_in_threads(closed, [best, turning], "Finding the cameras")
+    if turning.explained() < TURNS_ONLY[masked] * free.explained():
         return free
     if Rotation.from_matrix(turning.poses[:, :3, :3]).magnitude().max() * turning.lenses[0, 0] < STILL:
         return Bundle.at_rest(corners, poses, lenses, 0)
@@ -75,7 +81,7 @@ def solve(corners: Corners, count: int, size: tuple[int, int], used: np.ndarray)
 def _extended(bundle: Bundle, start: int, stop: int) -> Bundle:
     """Frame by frame, and all of it again whenever it has grown by half."""
     review = max(WINDOW, start * 3 // 2)
-    for index in track(range(start, stop), "Finding the cameras", transient=True):
+    for index in range(start, stop):
         bundle.poses[index], known = bundle.poses[index - 1], index + 1
         bundle.adjust(index, known, 3)
         bundle.adjust(max(1, known - WINDOW), known, 1)
@@ -103,11 +109,12 @@ def off_movers(corners: Corners, labels: Mapping[int, UInt8[np.ndarray, "h w"]])
 
 
 def refined(first: Bundle, size: tuple[int, int], used: Bool[np.ndarray, "N"]) -> Bundle:
-    """Without the corners on movers; and afresh if the first solution leant on them."""
+    """Without the corners on movers; and afresh if the first solution leant on them, or may have missed parallax."""
     count, trusted = len(first.poses), first.corners.lengths * (first.errors < OUTLIER) * first.used
-    if trusted[~used].sum() > MISLED * trusted.sum():
-        return solve(first.corners, count, size, used)
     bundle = replace(first.copy(), used=used)
+    doubtful = count > 1 and not first.usual and bundle.explained() < TURNS_ONLY[True]
+    if doubtful or trusted[~used].sum() > MISLED * trusted.sum():
+        return solve(first.corners, count, size, used, masked=True)
     if (bundle.poses != bundle.poses[0]).any():
         bundle.adjust(1, count, 8, focal=True)
     return bundle
@@ -165,13 +172,15 @@ def locate(bundle: Bundle, reel: Reel, frame: int, picture: UInt8[np.ndarray, "h
         points.append(rays @ np.linalg.inv(bundle.poses[index]).T)
         pixels.append(there[found])
 
-    def pose(twist: np.ndarray) -> np.ndarray:
-        return twist_matrices(torch.tensor(twist)).numpy() @ start
+    world, landed = np.concatenate(points) @ start.T, np.concatenate(pixels)
+
+    def change(twist: np.ndarray) -> np.ndarray:
+        return np.vstack([np.column_stack([cv2.Rodrigues(twist[:3])[0], twist[3:]]), [0, 0, 0, 1]])
 
     def errors(twist: np.ndarray) -> np.ndarray:
-        seen = np.concatenate(points) @ pose(twist)[:3].T
-        missed = seen[:, :2] / seen[:, 2:] * lens[:2] + lens[2:] - np.concatenate(pixels)
+        seen = world @ change(twist)[:3].T
+        missed = seen[:, :2] / seen[:, 2:] * lens[:2] + lens[2:] - landed
         return np.append(missed, twist)  # the twist's own share keeps it defined with few corners
 
-    rough = least_squares(errors, np.zeros(6), loss="soft_l1")
-    return pose(least_squares(errors, rough.x, loss="cauchy", f_scale=0.3).x)
+    rough = least_squares(errors, np.zeros(6), loss="soft_l1", x_scale="jac", ftol=1e-3)
+    return change(least_squares(errors, rough.x, loss="cauchy", f_scale=0.3, x_scale="jac", ftol=1e-5).x) @ start

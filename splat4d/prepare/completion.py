@@ -38,12 +38,16 @@ def complete(
     if not train.posed:
         train, held_out = train.within(settings.max_size), held_out.within(settings.max_size)
     stages = Stages(train, settings, device)
+    # The source's own masks are read again, as they may be finer.
     views = [
-        replace(view, read_labels=view.read_labels or partial(np.asarray, labels))
-        for view, labels in zip(train.views, stages.labels, strict=True)
+        replace(v, read_labels=v.read_labels or partial(np.asarray, found))
+        for v, found in zip(train.views, stages.labels, strict=True)
     ]
     if not stages.has_depth:
-        views = [replace(v, read_depth=partial(np.asarray, d)) for v, d in zip(views, stages.depths, strict=True)]
+        views = [
+            replace(v, read_depth=partial(np.asarray, d), depth_scale=stages.depth_unit)
+            for v, d in zip(views, stages.depths, strict=True)
+        ]
     if not train.posed:
         views = [_seen_by(camera, view) for view, camera in zip(views, stages.cameras, strict=True)]
         located = map_in_threads(stages.located, held_out.views, "Placing the held-out frames")
@@ -88,7 +92,9 @@ class Stages:
         if self._posed:
             return cameras.of_cameras(self._corners, [view.camera for view in self._views])
         used = cameras.off_movers(self._corners, self._own_labels)
-        return self._cached_bundle([used], lambda: cameras.solve(self._corners, len(self._reel), self._reel.size, used))
+        return self._cached_bundle(
+            [used], lambda: cameras.solve(self._corners, len(self._reel), self._reel.size, used, bool(self._own_labels))
+        )
 
     @cached_property
     def _bundle(self) -> Bundle:
@@ -132,8 +138,13 @@ class Stages:
             "masks", self._settings.sam2_model, given, segment, "Objects are outlined by their motion"
         )
 
+    @property
+    def depth_unit(self) -> float:
+        return 1 / (self._bundle.usual or 1)
+
     @cached_property
     def depths(self) -> list[np.ndarray]:
+        """In their unit, so that float16 holds them whatever the recording's own."""
         reel = self._reel
 
         def find(model: str | None) -> list[np.ndarray]:
@@ -141,7 +152,7 @@ class Stages:
             if predict:
                 predict(0)  # so that a model that is not to be had fails before the slow work
             depths = dense_depth(reel, self.cameras, self._bundle, self.labels, reel.keyframes(self._every), predict)
-            return [depth.astype(np.float32) for depth in depths]
+            return [(depth / self.depth_unit).astype(np.float16) for depth in depths]
 
         given = [*self._bundle.arrays, *self.labels]
         return self._with_model(

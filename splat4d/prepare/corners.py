@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int, UInt8
-from rich.progress import track
 
 from splat4d.prepare.reel import Reel
 from splat4d.priors.flow import sample_points
+from splat4d.progress import shown
 
 CORNERS = 700
 """About how many a frame has."""
@@ -46,7 +46,7 @@ class Corners:
 def follow_corners(reel: Reel) -> Corners:
     gap = max(round(np.sqrt(reel.size[0] * reel.size[1] / CORNERS) * 0.7), 3)
     ids, pixels, firsts, sightings = np.zeros(0, int), np.zeros((0, 2), np.float32), np.zeros(0, int), []
-    for index in track(range(len(reel)), "Following corners", transient=True):
+    for index in shown(range(len(reel)), "Following corners"):
         if index:
             flow = reel.flows.between(index - 1, index)
             pixels, found = match(reel.greys[index - 1], reel.greys[index], pixels, flow)

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 import torch
 from jaxtyping import Float
-from rich.progress import track
 from scipy.ndimage import gaussian_filter1d, median_filter
 
 from splat4d.camera import Camera
@@ -18,7 +17,7 @@ from splat4d.prepare.plates import HALO, Nearness, Plate, aligned, consensus, le
 from splat4d.prepare.reel import Reel
 from splat4d.priors.flow import sample
 from splat4d.priors.inpaint import inpaint
-from splat4d.progress import map_in_threads
+from splat4d.progress import map_in_threads, shown
 
 PLATE_SIDE = 256
 CONTACT = 97
@@ -44,7 +43,7 @@ def dense_depth(
     backgrounds = list(map_in_threads(lambda i: _background(i, small[i], plates), range(len(reel)), "Filling in depth"))
     reliefs = _carried(reel, predictions)
     depths = [1 / _enlarged(background, reel.size) for background in backgrounds]
-    for name in track(range(1, max(map(np.max, labels)) + 1), "Placing the objects", transient=True):
+    for name in shown(range(1, max(map(np.max, labels)) + 1), "Placing the objects"):
         masks = {index: mask for index, each in enumerate(labels) if (mask := each == name).any()}
         if reliefs:
             distances = [float(1 / np.median(reliefs[index][mask])) for index, mask in masks.items()]
@@ -83,7 +82,7 @@ def _plates(
         known = agreed(dict(zip(keys, swept, strict=True)))
     predictions: dict[int, Nearness] = {}
     if predict:
-        for key in track(keys, "Running the depth model", transient=True):
+        for key in shown(keys, "Running the depth model"):
             reference = known.get(key, np.full(moving[key].shape, np.nan, np.float32))
             if not bundle.usual and predictions:  # with no parallax, the keyframe before is all there is to meet
                 before = max(predictions)

@@ -7,11 +7,11 @@ from itertools import combinations, pairwise
 
 import numpy as np
 from jaxtyping import Float, UInt8
-from rich.progress import track
 
 from splat4d.prepare.outlines import Mask, Outliner, closed, grown, opened, pieces
 from splat4d.prepare.reel import Reel
 from splat4d.priors.flow import sample
+from splat4d.progress import shown
 
 Labels = UInt8[np.ndarray, "H W"]
 SMALLEST, LARGEST = 0.002, 0.6
@@ -40,7 +40,7 @@ class Instances:
         """Numbered from the largest. The way back reaches an object in the time before it started to move."""
         keys = list(self._coarse)
         visits = [(keys[0], keys[0]), *pairwise(keys), *pairwise(keys[::-1])]
-        for before, key in track(visits, "Finding the moving objects", transient=True):
+        for before, key in shown(visits, "Finding the moving objects"):
             if before != key:
                 self._carry(before, key)
             if before <= key:

@@ -26,6 +26,8 @@ TOLERANCE = 0.03
 """Of the planes' range: by so much two keyframes may differ and still agree."""
 HALO = 3
 """Pixels round a mover, whose matching it spoils."""
+STEEPEST = 3.0
+"""The most by which a guessed nearness grows for each radian downwards: ground is seen from 18 degrees or more."""
 FURTHEST = 0.02
 """In usual nearnesses."""
 
@@ -109,7 +111,7 @@ def level_ground(camera: Camera, first: Camera) -> Nearness:
     rays = camera.unproject(camera.pixel_centres(), torch.ones(camera.height, camera.width)) - camera.position
     x, down, z = (rays @ first.camera_from_world[:3, :3].T).unbind(-1)
     level, foot = x.hypot(z), first.height / 2 / first.intrinsics[1, 1]
-    return torch.maximum(level + 0.6 * down / foot, 0.55 * rays.norm(dim=-1)).numpy()
+    return torch.maximum(level + down * min(0.6 / float(foot), STEEPEST), 0.55 * rays.norm(dim=-1)).numpy()
 
 
 def aligned(prediction: Nearness, reference: Nearness, still: Bool[np.ndarray, "h w"]) -> Nearness:

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 import transformers
 from jaxtyping import Bool, Float, Int, UInt8
-from rich.progress import track
 from torch import Tensor
 from torch.nn.functional import interpolate
 
 from splat4d.priors.hub import fast_precision, load, load_model
+from splat4d.progress import shown
 
 Image = UInt8[np.ndarray, "H W 3"]
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -30,7 +30,7 @@ def _normalised(image: Image, width: int, height: int) -> Float[Tensor, "3 h w"]
 
 def _sam2(kind: Any, name: str, device: torch.device) -> Any:
     config = load(kind.config_class, name)
-    if device.type == "cpu" and config.image_size > CPU_SIDE:
+    if device.type == "cpu" and config.prompt_encoder_config.image_size > CPU_SIDE:
         config.image_size = config.prompt_encoder_config.image_size = CPU_SIDE
         config.memory_attention_rope_feat_sizes = [CPU_SIDE // 16] * 2
         config.vision_config.backbone_feature_sizes = [[CPU_SIDE // stride] * 2 for stride in (4, 8, 16)]
@@ -78,7 +78,7 @@ def propagate(
         mask = interpolate(torch.from_numpy(first == label)[None, None].float(), (side, side), mode="bilinear") > 0.5
         session.add_mask_inputs(session.obj_id_to_idx(label), 0, mask.float().to(device))
     results = []
-    for image in track(images, "Carrying masks with SAM2", transient=True):
+    for image in shown(images, "Carrying masks with SAM2"):
         logits = model(session, frame=_normalised(image, side, side).to(device)).pred_masks
         best, labels = interpolate(logits, image.shape[:2], mode="bilinear")[:, 0].max(0)
         results.append(((labels + 1) * (best > 0)).cpu().numpy())
@@ -90,7 +90,7 @@ class Prompter:
 
     def __init__(self, name: str, images: Sequence[Image], device: torch.device) -> None:
         self._model = _sam2(transformers.Sam2Model, name, device)
-        self._images, self._side, self._device = images, self._model.config.image_size, device
+        self._images, self._side, self._device = images, self._model.config.prompt_encoder_config.image_size, device
         self._embeddings: dict[int, list[Tensor]] = {}
 
     @torch.no_grad()
