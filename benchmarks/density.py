@@ -9,11 +9,12 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Literal
 
-from benchmarks.common import HOLDOUT_EVERY, parser, prepared, train
+from benchmarks.common import HOLDOUT_EVERY, parser, train
 from dataparsers.formats import read_video
 from minute4d_ns.settings import Minute4DSettings
 from splat4d.metrics import mean_psnr
 from splat4d.render.device import usable_device
+from splat4d.splits import split
 
 SHORTER = 1, 0.8, 0.6, 0.4, 0.3, 0.2
 
@@ -21,7 +22,7 @@ SHORTER = 1, 0.8, 0.6, 0.4, 0.3, 0.2
 def run(
     data: Path | None, downscale_factor: float, rule: Literal["loss", "gradient"], steps: int | None
 ) -> tuple[float, int]:
-    splits = prepared(read_video(data), downscale_factor, HOLDOUT_EVERY)
+    splits = split(read_video(data), downscale_factor, None, HOLDOUT_EVERY)
     fit, seconds = train(splits, Minute4DSettings(density=rule), usable_device(), steps)
     psnr, gigabytes = (
         mean_psnr(fit.scene, splits.held_out.views),

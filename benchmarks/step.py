@@ -1,6 +1,7 @@
 """A whole CPU training step, over a baseline rasteriser's forward and backward pass on the same projected Gaussians.
 
-Every step of a default run is timed, density control and pose refinement included. The baseline runs after every 50th.
+Every step of a run without seg-track is timed, density control and pose refinement included. The baseline runs after
+every 50th.
 """
 
 import importlib
@@ -13,13 +14,14 @@ from types import ModuleType
 import numpy as np
 import torch
 
-from benchmarks.common import HOLDOUT_EVERY, parser, prepared
+from benchmarks.common import HOLDOUT_EVERY, parser
 from dataparsers.formats import read_video
-from minute4d_ns.fit import SIDE_EVERY, Fit
+from minute4d_ns.fit import Fit
 from minute4d_ns.settings import Minute4DSettings
 from splat4d.render.cpu import splats as record
 from splat4d.render.cpu.rasterizer import CpuRasterizer
 from splat4d.simd import LOG2E
+from splat4d.splits import split
 
 EVERY = 50
 
@@ -42,13 +44,13 @@ def time_baseline(baseline: ModuleType, rasterizer: CpuRasterizer) -> float:
 def measure(data: Path | None, downscale_factor: float, baseline: Path) -> str:
     sys.path.append(str(baseline.parent))
     module = importlib.import_module(baseline.stem)
-    fit = Fit(prepared(read_video(data), downscale_factor, HOLDOUT_EVERY), Minute4DSettings(), torch.device("cpu"))
+    fit = Fit(split(read_video(data), downscale_factor, None, HOLDOUT_EVERY), Minute4DSettings(), torch.device("cpu"))
     steps, baselines = [], []
     for step in range(fit.steps):
         start = time.perf_counter()
         fit.step(step)
         steps.append(time.perf_counter() - start)
-        if step % EVERY == 0 and step % SIDE_EVERY:  # a side view is not the whole picture
+        if step % EVERY == 0:
             baselines.append(time_baseline(module, fit._rasterizer))
     ours, theirs = fmean(steps[1:]), fmean(baselines[1:])  # the first of each compiles
     return f"step {1e3 * ours:.1f} ms, baseline {1e3 * theirs:.1f} ms, ratio {ours / theirs:.2f}"

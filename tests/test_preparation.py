@@ -62,12 +62,14 @@ def test_a_bare_video_gets_its_lens_path_and_depth_and_held_out_frames_only_thei
         assert np.array_equal(ours.depth(), theirs.depth()) and np.array_equal(ours.labels(), theirs.labels())
 
 
-@pytest.mark.parametrize("unit", [1, 1000])
-def test_given_poses_are_kept_and_objects_stand_where_they_meet_the_ground(masked, filmed, unit):
+@pytest.mark.parametrize(("unit", "origin"), [(1, 0), (1000, 5e6)])
+def test_given_poses_are_kept_and_objects_stand_where_they_meet_the_ground(masked, filmed, unit, origin):
     def forbidden():
         raise AssertionError("a held-out frame was read")
 
-    source = without_depth(masked).moved(torch.eye(4, dtype=torch.float64), unit)
+    shift = torch.eye(4, dtype=torch.float64)
+    shift[:3, 3] = origin
+    source = without_depth(masked).moved(shift, unit)
     source = changed(
         source, lambda v: replace(v, read_image=forbidden, read_labels=forbidden) if v.frame % 8 == 4 else v
     )
@@ -102,6 +104,19 @@ def test_a_cut_is_named_with_the_longest_shot(filmed):
 def test_the_shortest_videos_are_prepared_and_large_ones_shrunk(filmed, frames):
     views = prepared(bare(filmed.select(range(frames))), max_size=120).train.views
     assert [view.size for view in views] == [(120, 90)] * frames and (views[0].depth() > 0).all()
+
+
+def test_blank_pictures_get_a_depth_if_they_have_poses_and_else_a_message(filmed):
+    blank = changed(filmed.select(range(4)), lambda view: replace(view, read_image=np.zeros((9, 12, 3), np.uint8).copy))
+    assert (prepared(without_depth(blank)).train.views[1].depth() > 0).all()
+    with pytest.raises(InputError, match=r"lost at frame 1, .* with texture in view"):
+        prepared(bare(blank))
+
+
+def test_a_video_too_long_for_memory_is_refused_before_a_frame_is_read(filmed):
+    huge = replace(filmed.views[0], camera=filmed.views[0].camera.resized(8000, 6000), read_image=None)
+    with pytest.raises(InputError, match="do not fit in this machine's memory"):
+        prepared(replace(filmed, views=(huge,) * 100_000))
 
 
 def test_each_mover_becomes_one_object_the_late_one_from_the_start(filmed, monkeypatch):

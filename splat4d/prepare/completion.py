@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 import cv2
 import numpy as np
+import psutil
 import torch
 from rich import get_console
 
@@ -21,12 +22,14 @@ from splat4d.prepare.instances import Labels
 from splat4d.prepare.reel import Reel
 from splat4d.prepare.settings import PreparationSettings
 from splat4d.priors.cache import cached
-from splat4d.priors.hub import ModelUnavailable
+from splat4d.priors.hub import ModelUnavailable, identity
 from splat4d.progress import map_in_threads
 from splat4d.recording import Recording, View, no_depth
 
 KEYFRAME_EVERY = {"cuda": 3, "cpu": 6}
 SMALLEST_SIZE = 64
+BYTES_PER_PIXEL = 10
+"""The least that a whole run needs, for each pixel of each frame."""
 
 
 def complete(
@@ -37,7 +40,9 @@ def complete(
         raise InputError(f"--max-size must be at least {SMALLEST_SIZE}, and --keyframe-every at least 1.")
     if not train.posed:
         train, held_out = train.within(settings.max_size), held_out.within(settings.max_size)
-    stages = Stages(train, settings, device)
+    _require_room(train)
+    # Round the first camera, as float32 cannot hold a scene whose origin is far away.
+    stages = Stages(train.moved(train.views[0].camera.camera_from_world.double(), 1), settings, device)
     # The source's own masks are read again, as they may be finer.
     views = [
         replace(v, read_labels=v.read_labels or partial(np.asarray, found))
@@ -53,6 +58,15 @@ def complete(
         located = map_in_threads(stages.located, held_out.views, "Placing the held-out frames")
         held_out = replace(held_out, views=tuple(located), posed=True)
     return replace(train, views=tuple(views), posed=True), held_out
+
+
+def _require_room(recording: Recording) -> None:
+    (width, height), count = recording.views[0].size, len(recording.views)
+    if (most := psutil.virtual_memory().total // (BYTES_PER_PIXEL * width * height)) < count:
+        raise InputError(
+            f"{recording.source}: {count:,} frames at {width}x{height} do not fit in this machine's memory, which "
+            f"holds about {most:,}. Choose fewer with --frames, or smaller ones with --downscale-factor."
+        )
 
 
 def _seen_by(camera: Camera, view: View) -> View:
@@ -167,7 +181,7 @@ class Stages:
 
     def _predicted(self, model: str, index: int) -> np.ndarray:
         image = self._reel.images[index]
-        return cached("predictions", model, [image], lambda: [self._depth_model(image)])[0]
+        return cached("predictions", identity(model), [image], lambda: [self._depth_model(image)])[0]
 
     def _with_model(
         self,
@@ -178,7 +192,9 @@ class Stages:
         otherwise: str,
     ) -> list[np.ndarray]:
         try:
-            return self._reel.cached(stage, (model, self._every, self._device.type), inputs, partial(compute, model))
+            return self._reel.cached(
+                stage, (model and identity(model), self._every, self._device.type), inputs, partial(compute, model)
+            )
         except ModelUnavailable as error:
             _say(f"{error.problem} {otherwise} alone.")
             return self._with_model(stage, None, inputs, compute, otherwise)

@@ -1,5 +1,6 @@
 """Pretrained models, by their name on Hugging Face or from a folder."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -29,6 +30,11 @@ def load_model(kind: Any, name: str, **changes: Any) -> Any:
     if report["missing_keys"]:  # they would be random
         raise ModelUnavailable(name, f"it has no weights for {min(report['missing_keys'])}")
     return model
+
+
+def identity(name: str) -> object:
+    """For a cache: it changes when the files in a model's folder do."""
+    return name, sorted((file.name, file.stat().st_mtime_ns) for file in Path(name).glob("*.safetensors"))
 
 
 def fast_precision(device: torch.device) -> torch.autocast:
