@@ -44,6 +44,6 @@ def backfilled(
         fill = discs(
             surfels[: max(budget - len(gaussians), 0)], torch.tensor([[0.0, 0.0, 1.0]]), gaussians.harmonics, part=0
         )
-        fill.opacity_logits[:], fill.log_durations[:] = 2, FOREVER
+        fill.opacity_logits[:], fill.times[:], fill.log_durations[:] = 2, footage.frames[index], FOREVER
         gaussians = joined([gaussians, fill.to(gaussians.table.device)])
     return gaussians

@@ -6,21 +6,20 @@ from itertools import pairwise
 
 import roma
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 from scipy.spatial import KDTree
 from torch import Tensor
 
 from minute4d_ns.tracking import Tracker
 from splat4d.fit.footage import Footage
 from splat4d.scene.gaussians import Gaussians4D, joined
-from splat4d.scene.harmonics import DC
 
 EVERY, LONGEST = 3, 30
 """Frames between copies, and the most for which a surface is carried unseen."""
 FAINT = 0.1
 COVERED = 2.5
 """Pixels within which a Gaussian of that time already stands for the surface."""
-AGREEMENT = 0.6
+AGREEMENT = 0.85
 """Of what is carried into sight, this share must meet a surface of its own colour, or the tracks are not trusted."""
 
 
@@ -42,7 +41,7 @@ def _snapshot(movers: Gaussians4D, footage: Footage, tracker: Tracker, index: in
         footage.frames[index],
     )
     return alive[
-        ((moment.opacities > FAINT) & tracker.look(alive.means, _colours(alive), index).visible).nonzero()[:, 0]
+        ((moment.opacities > FAINT) & tracker.look(alive.means, alive.mean_colours, index).visible).nonzero()[:, 0]
     ]
 
 
@@ -55,7 +54,10 @@ def _carried(seen: dict[int, Gaussians4D], stops: range, footage: Footage, track
             pool.velocities[:] = (moved - pool.means) / (footage.frames[here + step] - footage.frames[here])
             turned = roma.quat_product(roma.rotmat_to_unitquat(turns), roma.quat_wxyz_to_xyzw(pool.quaternions))
             pool.means[:], pool.quaternions[:] = moved, roma.quat_xyzw_to_wxyz(turned)
-        sighting, size = tracker.look(pool.means, _colours(pool), index), int(pool.parts.max()) + 1 if len(pool) else 0
+        sighting, size = (
+            tracker.look(pool.means, pool.mean_colours, index),
+            int(pool.parts.max()) + 1 if len(pool) else 0,
+        )
         met, shown = (
             pool.parts[chosen].bincount(minlength=size)
             for chosen in (sighting.visible & ~sighting.contradicted, ~sighting.hidden)
@@ -79,9 +81,5 @@ def _stays_hidden(pool: Gaussians4D, footage: Footage, tracker: Tracker, index: 
         points = pool.means + pool.velocities * (footage.frames[other] - footage.frames[index])
         axes, reach = footage.cameras[other].camera_from_world[:2, :3], pool.log_scales.amax(1, True).exp()
         for direction in *axes, *-axes:
-            hidden &= tracker.look(points + reach * direction, _colours(pool), other).hidden
+            hidden &= tracker.look(points + reach * direction, pool.mean_colours, other).hidden
     return hidden
-
-
-def _colours(gaussians: Gaussians4D) -> Float[Tensor, "N 3"]:
-    return DC * gaussians.coefficients[:, :3] + 0.5

@@ -20,7 +20,7 @@ from splat4d.priors.normals import grid_normals
 from splat4d.progress import map_in_threads
 from splat4d.recording import Recording
 from splat4d.scene.gaussians import Gaussians4D, joined
-from splat4d.scene.harmonics import DC, Harmonics
+from splat4d.scene.harmonics import Harmonics
 
 SPACING = 4
 """Pixels between samples."""
@@ -86,8 +86,7 @@ def _on_tracks(
     index: int,
 ) -> tuple[Gaussians4D, Float[Tensor, "M"]]:
     """One on a straight stretch of track takes its velocity and lives as long, so fewer such are needed."""
-    colours = DC * moving.coefficients[:, :3] + 0.5
-    stretches = straight_stretches(tracker, footage, index, moving.means, moving.parts, colours)
+    stretches = straight_stretches(tracker, footage, index, moving.means, moving.parts, moving.mean_colours)
     tracked = stretches.spans > 0
     moving.velocities[tracked] = stretches.velocities[tracked]
     stretch = (stretches.spans / DURATION).clamp(min=1)

@@ -13,6 +13,8 @@ SPANS = 2, 4, 8, 16
 """Frames before and after, over which a trajectory is tried for straightness."""
 STRAIGHT = 0.5
 """Pixels by which it may stray from a line."""
+DOUBT = 0.25
+"""How many pictures may contradict it, for each frame by which its span grows."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def straight_stretches(
                 times, count = times + elapsed**2, count + 1
                 doubts += tracker.look(head, colours[live], other).contradicted
         kept = (squares - moments.square().sum(1) / times < count * tolerances[live]) & (
-            doubts <= (span - reached) * 0.25
+            doubts <= (span - reached) * DOUBT
         )
         live, moments, squares, reached = live[kept], moments[kept], squares[kept], span
         heads = {side: head[kept] for side, head in heads.items()}

@@ -25,7 +25,9 @@ FEWEST, SURVIVAL = 12, 0.08
 ZOOMS, OPENING = (0.65, 1.0, 1.6), 60
 """The first guesses of the focal length, against the usual one; and the frames on which each is tried."""
 WINDOW = 6
+"""The cameras that are adjusted with each new one."""
 MISLED = 0.25
+"""A solution is made afresh if this share of the corners that it trusted were on movers."""
 TURNS_ONLY = {False: 0.85, True: 0.96}
 """The camera only turns if that explains this share of what a free camera does: less before the movers are masked, as
 a free camera can explain a mover away."""

@@ -23,6 +23,7 @@ PLATE_SIDE = 256
 CONTACT = 97
 """The percentile of the nearness of the background behind an object at which it stands."""
 HELD = 1.15
+"""How much nearer than that ground something must be, for an object beside it to hang from it."""
 ROUNDNESS = 0.6
 """Of an object whose shape is not known. At 1, a disc becomes half a ball."""
 STEADYING = 2.5

@@ -65,6 +65,11 @@ class Gaussians4D:
     log_durations = _field(LOG_DURATION, COLOUR)
     coefficients = _field(COLOUR, None)
 
+    @property
+    def mean_colours(self) -> Float[Tensor, "N 3"]:
+        """Over all directions and times."""
+        return DC * self.coefficients[:, :3] + 0.5
+
     def __len__(self) -> int:
         return self.table.shape[1]
 
