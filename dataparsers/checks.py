@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
 from dataparsers.limits import require_frames, require_size, require_unpackable
-from splat4d.camera import LENS, Camera
+from splat4d.camera import Camera, pinholes
 from splat4d.errors import InputError, first_sentence
 
 ENDLESS = 1e15
@@ -110,10 +109,7 @@ def cameras(
     require_frames(file, len(camera_from_world))
     sound = ((lenses > 1 / ENDLESS) & (lenses < ENDLESS)).all(1)
     _require_each(file, sound, "a focal length or principal point that is not a positive number")
-    intrinsics = np.tile(np.eye(3), (len(camera_from_world), 1, 1))
-    intrinsics[:, LENS[0], LENS[1]] = lenses
-    pairs = zip(torch.from_numpy(camera_from_world), torch.from_numpy(intrinsics), strict=True)
-    return [Camera(pose, matrix, int(width), int(height)) for pose, matrix in pairs]
+    return pinholes(camera_from_world, lenses, int(width), int(height))
 
 
 def require_one_camera(file: object, times: Sequence[float]) -> None:

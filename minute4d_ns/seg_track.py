@@ -49,7 +49,7 @@ class SegTrack:
         rows, footage = gaussians.parts.nonzero()[:, 0], self.footage
         movers = gaussians[rows].to("cpu")
         for index, own in self._by_frame(movers, len(footage) - 1):
-            camera, points = footage.cameras[index], _positions(movers[own], footage.frames[index])
+            camera, points = footage.cameras[index], movers[own].at(footage.frames[index]).means
             moved = self.objects.tracker.step(points, movers.parts[own], index, index + 1)[0] - points
             gaps = (moved / (footage.frames[index + 1] - footage.frames[index]) - movers.velocities[own]).nan_to_num()
             in_pixels = gaps.norm(dim=1) * camera.intrinsics[0, 0] / camera.project(points)[1].clamp(min=camera.near)
@@ -77,7 +77,7 @@ class SegTrack:
         parts, rows = gaussians.parts * (inside | (tally[WEIGHT] < UNSEEN)), inside.nonzero()[:, 0]
         for index, own in self._by_frame(gaussians[rows], len(footage)):
             pixels, in_view, depths = footage.cameras[index].pixel_indices(
-                _positions(gaussians[rows[own]], footage.frames[index])
+                gaussians[rows[own]].at(footage.frames[index]).means
             )
             found = torch.from_numpy(self.objects.labels[index]).flatten()[pixels].int()
             on_it = (
@@ -92,7 +92,3 @@ class SegTrack:
         nearest = torch.bucketize(gaussians.times[:, 0].contiguous(), (frames[1:] + frames[:-1]) / 2)
         groups = nearest.argsort(stable=True).split(nearest.bincount().tolist()) if count and len(nearest) else ()
         return [(index, rows) for index, rows in enumerate(groups) if len(rows)]
-
-
-def _positions(gaussians: Gaussians4D, frame: int) -> Float[Tensor, "N 3"]:
-    return gaussians.at(frame).means

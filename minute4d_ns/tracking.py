@@ -95,7 +95,8 @@ class Tracker:
             return motions
 
         seen = list(map_in_threads(fit, range(len(footage) - 1), "Tracking the objects"))
-        self._steps = [_through_gaps(seen, np.diff(footage.frames), index) for index in range(len(seen))]
+        gaps = np.diff(footage.frames)
+        self._steps = [_through_gaps(seen, gaps, index) for index in range(len(seen))]
 
     def step(
         self, points: Float[Tensor, "N 3"], parts: Int[Tensor, "N"], index: int, neighbour: int

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import roma
 import torch
 from jaxtyping import Bool, Float, Int
@@ -84,6 +85,16 @@ class Camera:
     def unproject(self, pixels: Float[Tensor, "*N 2"], depths: Float[Tensor, "*N"]) -> Float[Tensor, "*N 3"]:
         across = (pixels - self.intrinsics[:2, 2]) / self.intrinsics.diagonal()[:2] * depths[..., None]
         return torch.cat([across, depths[..., None]], -1) @ self.camera_from_world[:3, :3] + self.position
+
+
+def pinholes(
+    camera_from_world: Float[np.ndarray, "T 4 4"], lenses: Float[np.ndarray, "#T 4"], width: int, height: int
+) -> list[Camera]:
+    """A lens is fx, fy, cx, cy."""
+    intrinsics = np.tile(np.eye(3), (len(camera_from_world), 1, 1))
+    intrinsics[:, LENS[0], LENS[1]] = lenses
+    pairs = zip(torch.tensor(camera_from_world), torch.from_numpy(intrinsics), strict=True)
+    return [Camera(pose, matrix, width, height) for pose, matrix in pairs]
 
 
 def flip_axes(world_from_camera: Float[Tensor, "*N R 4"]) -> Float[Tensor, "*N R 4"]:

@@ -10,10 +10,7 @@ from motionsplicer_ns.settings import MotionSplicerSettings
 from splat4d.demo.film import Shoot, film_rig
 from splat4d.splits import split_rig
 
-
-def with_views(recording, change):
-    return replace(recording, views=tuple(map(change, recording.views)))
-
+from videos import with_views
 
 SHOOT = Shoot(frames=30, width=160, height=120)
 RIG = with_views(film_rig(12, SHOOT), lambda view: replace(view, read_image=cache(view.read_image)))

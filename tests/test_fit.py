@@ -27,20 +27,14 @@ from splat4d.splits import split
 
 import pretend_gpu
 from samples import random_gaussians
-from videos import with_true_masks
+from videos import CPU, in_memory, with_true_masks, with_views
 
 SHOOT = Shoot(frames=40, width=128, height=96)
-CPU = torch.device("cpu")
 
 
 @pytest.fixture(scope="module")
 def recording():
-    filmed = film_video(SHOOT).select(range(8, 24))
-    return with_views(filmed, lambda v: replace(v, read_image=v.image().copy, read_depth=v.depth().copy))
-
-
-def with_views(recording, change):
-    return replace(recording, views=tuple(map(change, recording.views)))
+    return in_memory(film_video(SHOOT).select(range(8, 24)))
 
 
 def fitted(splits, steps, stop=None, **settings):

@@ -24,8 +24,9 @@ from splat4d.scene.scene import Scene
 from splat4d.splits import split_rig
 
 import pretend_gpu
-from rigs import RIG, SHOOT, fitted, with_views
+from rigs import RIG, SHOOT, fitted
 from samples import assert_same
+from videos import with_views
 
 
 def test_held_out_cameras_are_predicted_to_the_last_frame(scene):

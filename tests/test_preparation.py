@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from benchmarks.any_video import path_error
 from benchmarks.off_path import mask_overlaps
+from splat4d.camera import pinholes
 from splat4d.demo.film import Shoot, film_video
 from splat4d.errors import InputError
 from splat4d.prepare import cameras, completion, masks
@@ -23,7 +24,7 @@ from splat4d.prepare.plates import aligned
 from splat4d.priors import depth_model
 from splat4d.priors.hub import ModelUnavailable
 
-from videos import CPU, bare, changed, in_memory, prepared, true_labels, with_true_masks, without_depth
+from videos import CPU, bare, in_memory, prepared, true_labels, with_true_masks, with_views, without_depth
 
 SHOOT = Shoot(frames=32, width=240, height=180)
 
@@ -57,7 +58,7 @@ def test_a_bare_video_gets_its_lens_path_and_depth_and_held_out_frames_only_thei
     def spoil(view):
         return replace(view, read_image=np.zeros_like(view.image()).copy) if view.frame % 8 == 4 else view
 
-    for ours, theirs in zip(splits.train.views, prepared(changed(bare(filmed), spoil), 8).train.views, strict=True):
+    for ours, theirs in zip(splits.train.views, prepared(with_views(bare(filmed), spoil), 8).train.views, strict=True):
         assert torch.equal(ours.camera.camera_from_world, theirs.camera.camera_from_world)
         assert np.array_equal(ours.depth(), theirs.depth()) and np.array_equal(ours.labels(), theirs.labels())
 
@@ -70,7 +71,7 @@ def test_given_poses_are_kept_and_objects_stand_where_they_meet_the_ground(maske
     shift = torch.eye(4, dtype=torch.float64)
     shift[:3, 3] = origin
     source = without_depth(masked).moved(shift, unit)
-    source = changed(
+    source = with_views(
         source, lambda v: replace(v, read_image=forbidden, read_labels=forbidden) if v.frame % 8 == 4 else v
     )
     splits = prepared(source, holdout_every=8)
@@ -95,7 +96,7 @@ def test_a_camera_that_stands_still_or_pans_is_recognised(degrees, words, capsys
 
 
 def test_a_cut_is_named_with_the_longest_shot(filmed):
-    other = changed(filmed, lambda view: replace(view, read_image=view.image()[::-1].copy))
+    other = with_views(filmed, lambda view: replace(view, read_image=view.image()[::-1].copy))
     with pytest.raises(InputError, match=r"lost at frame 5, .* --frames 5 14\."):
         prepared(bare(replace(filmed, views=filmed.views[:5] + other.views[5:14])))
 
@@ -107,7 +108,9 @@ def test_the_shortest_videos_are_prepared_and_large_ones_shrunk(filmed, frames):
 
 
 def test_blank_pictures_get_a_depth_if_they_have_poses_and_else_a_message(filmed):
-    blank = changed(filmed.select(range(4)), lambda view: replace(view, read_image=np.zeros((9, 12, 3), np.uint8).copy))
+    blank = with_views(
+        filmed.select(range(4)), lambda view: replace(view, read_image=np.zeros((9, 12, 3), np.uint8).copy)
+    )
     assert (prepared(without_depth(blank)).train.views[1].depth() > 0).all()
     with pytest.raises(InputError, match=r"lost at frame 1, .* with texture in view"):
         prepared(bare(blank))
@@ -140,7 +143,7 @@ def test_with_no_model_motion_outlines_the_objects(filmed):
 
 
 def test_a_few_masks_of_ones_own_are_carried_to_the_other_frames(masked):
-    some = changed(masked, lambda view: view if view.frame in (3, 8) else replace(view, read_labels=None))
+    some = with_views(masked, lambda view: view if view.frame in (3, 8) else replace(view, read_labels=None))
     for view in prepared(some.select(range(12))).train.views:
         assert (view.labels() == true_labels(SHOOT, view)).mean() > 0.97
 
@@ -220,7 +223,9 @@ def test_bundle_adjustment_converges_on_exact_corners(seed):
     bundle = Bundle.of_arrays(bundle.corners, bundle.arrays)
     before = bundle.cost(count)
     bundle.adjust(1, count, 20, focal=True)
-    assert bundle.cost(count) < before / 20 and path_error(cameras.cameras_of(bundle, (240, 180)), truth) < 0.005
+    assert (
+        bundle.cost(count) < before / 20 and path_error(pinholes(bundle.poses, bundle.lenses, 240, 180), truth) < 0.005
+    )
 
 
 def test_stages_are_cached_by_content_and_an_interrupt_keeps_those_that_finished(filmed, monkeypatch, tmp_path, capsys):

@@ -24,7 +24,7 @@ from splat4d.scene.layer import Layer
 from splat4d.splits import split
 
 import pretend_gpu
-from videos import BALL, CART, CPU, OBJECT_OF_PART, changed, in_memory, true_labels, with_true_masks
+from videos import BALL, CART, CPU, OBJECT_OF_PART, in_memory, true_labels, with_true_masks, with_views
 
 SHOOT = Shoot(frames=40, width=160, height=120)
 
@@ -157,7 +157,9 @@ def test_the_budget_holds_and_a_resumed_fit_ends_as_an_unbroken_one(recording):
 
 
 def test_no_objects_at_all_is_ordinary(recording):
-    splits = split(changed(recording.select(range(4)), lambda view: replace(view, read_labels=np.zeros((2, 2)).copy)))
+    splits = split(
+        with_views(recording.select(range(4)), lambda view: replace(view, read_labels=np.zeros((2, 2)).copy))
+    )
     assert not fitted(splits, 600).gaussians.parts.any()
 
 

@@ -17,12 +17,12 @@ OBJECT_OF_PART = np.uint8([0, 1, 1, 2, 3, 4])
 CART, STALK, BALL, CRATE = 1, 2, 3, 4
 
 
-def changed(recording, change):
+def with_views(recording, change):
     return replace(recording, views=tuple(map(change, recording.views)))
 
 
 def in_memory(recording):
-    return changed(recording, lambda v: replace(v, read_image=v.image().copy, read_depth=v.depth().copy))
+    return with_views(recording, lambda v: replace(v, read_image=v.image().copy, read_depth=v.depth().copy))
 
 
 def true_labels(shoot, view):
@@ -30,15 +30,15 @@ def true_labels(shoot, view):
 
 
 def with_true_masks(recording, shoot):
-    return changed(recording, lambda view: replace(view, read_labels=true_labels(shoot, view).copy))
+    return with_views(recording, lambda view: replace(view, read_labels=true_labels(shoot, view).copy))
 
 
 def without_depth(recording):
-    return changed(recording, lambda view: replace(view, read_depth=no_depth))
+    return with_views(recording, lambda view: replace(view, read_depth=no_depth))
 
 
 def bare(recording):
-    unposed = changed(without_depth(recording), lambda view: replace(view, camera=Camera.unknown(*view.size)))
+    unposed = with_views(without_depth(recording), lambda view: replace(view, camera=Camera.unknown(*view.size)))
     return replace(unposed, posed=False, up=None)
 
 

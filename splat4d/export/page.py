@@ -11,7 +11,6 @@ from torch import Tensor
 
 from splat4d.export.job import Job
 from splat4d.scene.gaussians import LIFETIME
-from splat4d.scene.harmonics import DC
 from splat4d.scene.layer import Layer
 
 
@@ -59,7 +58,7 @@ def _group(layer: Layer) -> dict[str, Any]:
         g.log_scales,
         torch.nn.functional.normalize(g.quaternions, dim=1),
         g.opacity_logits.sigmoid(),
-        (DC * g.coefficients[:, :3] + 0.5).clamp(min=0),
+        g.mean_colours.clamp(min=0),
     )
     group = {"places": _packed(torch.cat([g.means, g.times], 1)), "rest": _packed(torch.cat(rest, 1).half())}
     if layer.binding:

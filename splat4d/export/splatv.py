@@ -14,7 +14,6 @@ from rich.progress import track
 from splat4d.export.job import Job
 from splat4d.export.stills import sky, still
 from splat4d.scene.gaussians import Gaussians4D
-from splat4d.scene.harmonics import DC
 from splat4d.scene.layer import Layer
 from splat4d.scene.similarity import transformed
 
@@ -131,7 +130,7 @@ def _records(gaussians: Gaussians4D, job: Job) -> np.ndarray:
     records["quaternion"] = torch.nn.functional.normalize(gaussians.quaternions, dim=1)
     records["scale"][:, :3] = gaussians.log_scales.exp().clamp(max=6e4)
     # A byte holds no colour above 1, so such a Gaussian becomes more opaque instead.
-    colours, opacities = (DC * gaussians.coefficients[:, :3] + 0.5).clamp(min=0), gaussians.opacity_logits.sigmoid()
+    colours, opacities = gaussians.mean_colours.clamp(min=0), gaussians.opacity_logits.sigmoid()
     excess = colours.amax(1, keepdim=True).clamp(min=1).minimum(1 / opacities)
     records["rgba"] = (255 * torch.cat([colours / excess, opacities * excess], 1).clamp(max=1)).round()
     return records

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-import torch
 from jaxtyping import Bool, Float, UInt8
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
@@ -138,13 +137,6 @@ def of_cameras(corners: Corners, cameras: list[Camera]) -> Bundle:
         if (fitting := (bundle.errors < OUTLIER) & (corners.lengths > 3)).sum() > FEWEST:
             usual = max(float(np.median(bundle.nearnesses[fitting])), usual / 10)
     return bundle
-
-
-def cameras_of(bundle: Bundle, size: tuple[int, int]) -> list[Camera]:
-    intrinsics = np.tile(np.eye(3), (len(bundle.poses), 1, 1))
-    intrinsics[:, LENS[0], LENS[1]] = bundle.lenses
-    pairs = zip(torch.tensor(bundle.poses), torch.tensor(intrinsics), strict=True)
-    return [Camera(pose, matrix, *size) for pose, matrix in pairs]
 
 
 def nearnesses_in(bundle: Bundle, index: int, corners: np.ndarray) -> Float[np.ndarray, "K"]:

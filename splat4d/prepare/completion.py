@@ -11,7 +11,7 @@ import psutil
 import torch
 from rich import get_console
 
-from splat4d.camera import Camera
+from splat4d.camera import Camera, pinholes
 from splat4d.errors import InputError
 from splat4d.prepare import cameras, masks
 from splat4d.prepare.bundle import Bundle
@@ -126,7 +126,7 @@ class Stages:
 
     @cached_property
     def cameras(self) -> list[Camera]:
-        return cameras.cameras_of(self._bundle, self._reel.size)
+        return pinholes(self._bundle.poses, self._bundle.lenses, *self._reel.size)
 
     def located(self, view: View) -> View:
         picture = cv2.cvtColor(replace(view, camera=self.cameras[0]).image(), cv2.COLOR_RGB2GRAY)
@@ -141,7 +141,7 @@ class Stages:
         if own:
             return reel.cached("masks", list(own), list(own.values()), lambda: masks.fill_in(reel, own))
         bundle = None if self.has_depth else self._first_bundle
-        posed = cameras.cameras_of(bundle, reel.size) if bundle else [view.camera for view in self._views]
+        posed = pinholes(bundle.poses, bundle.lenses, *reel.size) if bundle else [view.camera for view in self._views]
         given = [matrix.numpy() for camera in posed for matrix in (camera.camera_from_world, camera.intrinsics)]
         given += map_in_threads(_depth_and_motion, self._views, "Reading depth") if self.has_depth else []
 

@@ -37,10 +37,10 @@ def sample(picture: np.ndarray, pixels: Float[Tensor, "h w 2"], nearest: bool = 
     return torch.from_numpy(cv2.remap(picture, (pixels - 0.5).numpy(), None, mode)).float()
 
 
-def sample_points(picture: np.ndarray, pixels: Float[Tensor, "N 2"], nearest: bool = False) -> Float[Tensor, "N *C"]:
+def sample_points(picture: np.ndarray, pixels: Float[Tensor, "N 2"]) -> Float[Tensor, "N *C"]:
     """OpenCV takes neither an empty grid nor one with 32,767 cells a side."""
     grid = torch.nn.functional.pad(pixels, (0, 0, 0, 256 - len(pixels) % 256)).view(-1, 256, 2)
-    return sample(picture, grid, nearest).flatten(0, 1)[: len(pixels)]
+    return sample(picture, grid).flatten(0, 1)[: len(pixels)]
 
 
 class Flows:
