@@ -61,7 +61,7 @@ def part_overlaps(scene: Scene, splits: Splits, shoot: Shoot, source: Recording)
     counts = np.zeros((len(Part), int(scene.gaussians.parts.max()) + len(Part)))
     for view in splits.evaluation.views:
         truth = shoot.parts(shoot.hits(source.rig[view.camera_name][0].camera, view.frame))
-        found = part_ids([scene.layer(view.frame)], clipped(view.camera, scene.near))
+        found = part_ids(scene.layers(view.frame), clipped(view.camera, scene.near))
         np.add.at(counts, (truth, found.cpu().numpy()), 1)
     overlaps = (counts / (counts.sum(0) + counts.sum(1, keepdims=True) - counts).clip(min=1))[1:, 1:]
     matched = overlaps[linear_sum_assignment(overlaps, maximize=True)]
@@ -73,6 +73,6 @@ def object_shares(scene: Scene, splits: Splits) -> np.ndarray:
     objects, start = scene.skin.hierarchy.object_of_part, splits.span[0]
     counts = np.zeros((splits.span[1] - start + 1, int(objects.max()) + 1))
     for view in splits.evaluation.views:
-        found = objects[part_ids([scene.layer(view.frame)], clipped(view.camera, scene.near))]
+        found = objects[part_ids(scene.layers(view.frame), clipped(view.camera, scene.near))]
         counts[view.frame - start] += found.flatten().bincount(minlength=counts.shape[1]).cpu().numpy()
     return counts[:, 1:] / counts[:, 1:].sum(1, keepdims=True).clip(min=1)

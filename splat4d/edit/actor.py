@@ -1,8 +1,9 @@
 """One scene's part in an edited one: the original, an inserted run, a static splat, or an echo."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import roma
 import torch
@@ -15,7 +16,10 @@ from splat4d.scene.layer import Layer
 from splat4d.scene.scene import Scene
 from splat4d.scene.similarity import Similarity, restyled, scale_and_rotation, similarity, transformed
 from splat4d.scene.skeleton import Skeleton
-from splat4d.scene.skin import Motion, Transforms
+from splat4d.scene.skin import Motion, Transforms, is_there
+
+PIECES_KEPT = 4
+"""Enough for both ends of a loop to lie on seams."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,19 @@ class Move:
 class Group:
     """Gaussians that one layer can draw, with all that does not change over time applied to them."""
 
-    part: int
-    """Any one of theirs."""
     gaussians: Gaussians4D
-    binding: tuple[Int[Tensor, "K M"], Float[Tensor, "K M"]] | None
+    binding: tuple[Int[Tensor, "K M"], Float[Tensor, "K M"]] | None = None
+    stay: tuple[float, float] = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class Cast:
+    """Parts to which the same has been done."""
+
+    part: int
+    """Any one of them."""
+    groups: Callable[[int], list[Group]]
+    """In a piece of the scene."""
 
 
 @dataclass(frozen=True)
@@ -63,19 +76,25 @@ class Actor:
         corrections = self._corrections(mixtures)
         pose = self._pose(mixtures, corrections).to(self.scene.gaussians.table.device) if self.scene.skin else None
         layers = []
-        for group in self._groups:
-            role = self.roles[group.part]
-            layer = Layer(
-                group.gaussians, self.scene.span[0], opacity=self.opacity, ghost=role.ghost, selected=role.selected
-            )
-            if group.binding and pose is not None:
-                layers.append(replace(layer, binding=(*group.binding, pose)))
+        for cast in self._casts:
+            role, mixture = self.roles[cast.part], mixtures[cast.part]
+            shift = (0.0, 0.0, 0.0) if corrections is None else tuple(corrections[cast.part, :3, 3].tolist())
+            layer = partial(Layer, opacity=self.opacity, ghost=role.ghost, selected=role.selected)
+            if pose is None:
+                # With no handles to blend, a loop's seam is a cross-fade. Neither side dims before the other is whole.
+                layers += [
+                    layer(group.gaussians, time, shift, opacity=self.opacity * min(2 * share, 1), dissolve=dissolve)
+                    for time, share in mixture
+                    for number, dissolve in self.scene.pieces_at(time)
+                    for group in cast.groups(number)
+                ]
                 continue
-            if corrections is not None:
-                layer = replace(layer, shift=tuple(corrections[group.part, :3, 3].tolist()))
-            # With no handles to blend, a loop's seam is a cross-fade. Neither side dims before the other is whole.
-            for time, share in [(layer.frame, 1.0)] if self.scene.skin else mixtures[group.part]:
-                layers.append(replace(layer, frame=time, opacity=self.opacity * min(2 * share, 1)))
+            start, (time, _) = self.scene.span[0], max(mixture, key=lambda each: each[1])
+            for group in cast.groups(0):
+                if not group.binding:
+                    layers.append(layer(group.gaussians, start, shift))
+                elif is_there(group.stay, time - start):
+                    layers.append(layer(group.gaussians, start, binding=(*group.binding, pose)))
         return layers
 
     def part_motions(self, frame: float) -> Similarity:
@@ -169,33 +188,47 @@ class Actor:
         return torch.cat([(corrections[parts] @ _matrices(pose))[:, :3].flatten(1), quaternions], 1)
 
     @cached_property
-    def _groups(self) -> list[Group]:
-        gaussians, skin = self.scene.gaussians, self.scene.skin
+    def _casts(self) -> list[Cast]:
+        skin, numbers = self.scene.skin, [role.number for role in self.roles]
         moved = [{part for branch in self._branches(move.parts).values() for part in branch} for move in self.moves]
         members: dict[tuple, list[int]] = {}
         for part, role in enumerate(self.roles):
             if role.ghost > 0:
                 history = tuple(index for index, parts in enumerate(moved) if part in parts)
-                members.setdefault((history, role.ghost, role.selected, () if skin else role.timings), []).append(part)
-
-        numbers, groups = gaussians.parts.new_tensor([role.number for role in self.roles]), []
-        first_mover = len(gaussians) - (skin.handles.shape[1] if skin else 0)
+                timings = () if skin and skin.stays is None else role.timings  # handles carry each part's own time
+                members.setdefault((history, role.ghost, role.selected, timings), []).append(part)
+        casts = []
         for (history, *_), parts in members.items():
             linear = self.placement[:3, :3]
             for index in history:
                 linear = self.moves[index].linear @ linear
-            matrix, plain = similarity(linear, torch.zeros(3)), torch.equal(linear, torch.eye(3))
-            chosen = torch.isin(gaussians.parts, gaussians.parts.new_tensor(parts)).nonzero()[:, 0]
-            unbound, bound = chosen[chosen < first_mover], chosen[chosen >= first_mover]
-            for index, is_bound in (unbound, False), (bound, True):
-                if len(index):
-                    own = gaussians[index]
-                    own = replace(own, parts=numbers[own.parts])
-                    own = own if plain else (restyled if is_bound else transformed)(own, matrix)
-                    columns = index - first_mover
-                    binding = (skin.handles[:, columns], skin.weights[:, columns]) if skin and is_bound else None
-                    groups.append(Group(int(gaussians.parts[index[0]]), own, binding))
-        return groups
+            casts.append(Cast(parts[0], lru_cache(PIECES_KEPT)(partial(_groups, self.scene, parts, numbers, linear))))
+        return casts
+
+
+def _groups(
+    scene: Scene, parts: list[int], numbers: list[int], linear: Float[Tensor, "3 3"], piece: int
+) -> list[Group]:
+    gaussians, skin = scene.piece(piece), scene.skin
+    matrix, plain = similarity(linear, torch.zeros(3)), torch.equal(linear, torch.eye(3))
+
+    def cut_out(rows: Int[Tensor, "M"], change: Callable[[Gaussians4D, Similarity], Gaussians4D]) -> Gaussians4D:
+        own = gaussians[rows]
+        own = replace(own, parts=own.parts.new_tensor(numbers)[own.parts])
+        return own if plain else change(own, matrix)
+
+    first_mover = len(gaussians) - (skin.handles.shape[1] if skin else 0)
+    chosen = torch.isin(gaussians.parts, gaussians.parts.new_tensor(parts)).nonzero()[:, 0]
+    unbound, movers = chosen[chosen < first_mover], chosen[chosen >= first_mover] - first_mover
+    groups = [Group(cut_out(unbound, transformed))] if len(unbound) else []
+    if skin and len(movers):
+        always = skin.weights.new_tensor([Group.stay]), 0 * movers
+        stays, cohorts = always if skin.stays is None else skin.stays[movers].unique(dim=0, return_inverse=True)
+        for cohort, stay in enumerate(stays.tolist()):
+            own = movers[cohorts == cohort]
+            binding = skin.handles[:, own], skin.weights[:, own]
+            groups.append(Group(cut_out(own + first_mover, restyled), binding, tuple(stay)))
+    return groups
 
 
 def _matrices(transforms: Transforms) -> Similarity:

@@ -81,7 +81,12 @@ class EditedScene:
         actors += [_echo(actor, edit, number) for actor in actors for number in range(1, edit.echo + 1)]
         if edit.into:
             splat = replace(
-                self.scene, gaussians=read_ply(edit.into), skin=None, model_from_source=torch.eye(4), scale=1
+                self.scene,
+                gaussians=read_ply(edit.into),
+                skin=None,
+                windows=None,
+                model_from_source=torch.eye(4),
+                scale=1,
             )
             actors.append(_actor(splat, self.scene, (Role(0),)))
         actors = [actor for index, actor in enumerate(actors) if not index or any(role.ghost for role in actor.roles)]

@@ -77,5 +77,5 @@ def describe(scene: Scene) -> list[dict[str, Any]]:
 def _numbered(scene: Scene, camera: Camera) -> UInt8[np.ndarray, "H W 3"]:
     zoom, frame = SIDE / max(camera.width, camera.height), scene.span[0]
     camera = clipped(camera.resized(round(zoom * camera.width), round(zoom * camera.height)), scene.near)
-    ids = part_ids([scene.layer(frame)], camera)
+    ids = part_ids(scene.layers(frame), camera)
     return numbered(cv2.convertScaleAbs(painted(render_scene(scene, camera, frame), ids).cpu().numpy(), alpha=255), ids)

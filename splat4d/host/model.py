@@ -138,7 +138,7 @@ class SceneModel(Model):
             return self.get_outputs_for_camera(ray_bundle)
         scene = self.current_scene()
         ray = along_ray(ray_bundle.origins.flatten().tolist(), ray_bundle.directions.flatten().nan_to_num().tolist())
-        return {"depth": draw([scene.layer(scene.span[0])], clipped(ray, scene.near)).depth[0]}
+        return {"depth": draw(scene.layers(scene.span[0]), clipped(ray, scene.near)).depth[0]}
 
     def get_rgba_image(self, outputs: "Outputs", output_name: str = "rgb") -> Tensor:
         return outputs.matte()

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import torch
 from jaxtyping import Float
@@ -49,7 +50,15 @@ def draw_planes(layers: Sequence[Layer], camera: Camera) -> Float[Tensor, "5 H W
     device = layers[0].gaussians.table.device
     if getattr(_kept, "device", None) != device:  # a rasteriser keeps its memory from frame to frame
         _kept.device, _kept.rasterizer = device, rasterizer_for(device)
-    return _kept.rasterizer.draw([layer.posed() for layer in layers], camera.to(device))
+    layers, camera = [layer.posed() for layer in layers], camera.to(device)
+    draws = sorted({0.0, 1.0, *(end for layer in layers for end in layer.dissolve)})
+    if len(draws) == 2:
+        return _kept.rasterizer.draw(layers, camera)
+    planes = torch.zeros(PLANES, camera.height, camera.width, device=device)
+    for low, high in pairwise(draws):
+        if present := [layer for layer in layers if layer.is_in(low)]:
+            planes.add_(_kept.rasterizer.draw(present, camera), alpha=high - low)
+    return planes
 
 
 def draw(layers: Sequence[Layer], camera: Camera) -> Picture:
@@ -71,4 +80,4 @@ def clipped(camera: Camera, near: float) -> Camera:
 
 
 def render_scene(scene: Scene, camera: Camera, frame: float) -> Float[Tensor, "H W 3"]:
-    return draw([scene.layer(frame)], clipped(camera, scene.near)).over(scene.backdrop)
+    return draw(scene.layers(frame), clipped(camera, scene.near)).over(scene.backdrop)

@@ -23,6 +23,11 @@ class Layer:
     selected: bool = False
     binding: tuple[Int[Tensor, "K M"], Float[Tensor, "K M"], Transforms] | None = None
     """The handles and weights of the last M Gaussians, and the handles' pose."""
+    dissolve: tuple[float, float] = (0.0, 1.0)
+    """The picture is a mean over draws from 0 to 1, and the layer is in those of this range."""
+
+    def is_in(self, draw: float) -> bool:
+        return self.dissolve[0] <= draw < self.dissolve[1]
 
     def posed(self) -> "Layer":
         """With no binding."""

@@ -9,6 +9,7 @@ import torch
 
 from splat4d.errors import InputError
 from splat4d.scene.scene import Scene
+from splat4d.scene.windows import FOLDER
 
 MODEL_STATE = "_model._extra_state"
 
@@ -32,7 +33,9 @@ def read_checkpoint(file: Path) -> dict[str, Any]:
     """Its tensors are on the CPU."""
     try:
         checkpoint = torch.load(file, "cpu", weights_only=True)
-        if "version" in checkpoint["pipeline"][MODEL_STATE]["scene"]:
+        if "version" in (scene := checkpoint["pipeline"][MODEL_STATE]["scene"]):
+            if scene.get("windows"):  # wherever the run was trained
+                scene["windows"]["folder"] = str(file.absolute().parent.parent / FOLDER)
             return checkpoint
     except (OSError, RuntimeError, EOFError, LookupError, TypeError, ValueError, pickle.UnpicklingError):
         pass

@@ -17,17 +17,18 @@ from splat4d.scene.gaussians import Gaussians4D
 from splat4d.scene.harmonics import Harmonics
 from splat4d.scene.layer import Layer
 from splat4d.scene.roster import Roster
-from splat4d.scene.skin import Hierarchy, Motion, Skin
+from splat4d.scene.skin import Hierarchy, Motion, Skin, is_there
 from splat4d.scene.viewpoints import Viewpoints
+from splat4d.scene.windows import Windows
 
-FORMAT_VERSION = 3
-"""Format 2 had no roster, and format 1 no viewpoints, skin, backdrop or near plane either."""
+FORMAT_VERSION = 4
+"""Format 3 had no windows or stays, 2 no roster, and 1 no viewpoints, skin, backdrop or near plane either."""
 
 
 @dataclass(frozen=True)
 class Scene:
     gaussians: Gaussians4D
-    """With a skin, as they are in the first frame."""
+    """With a skin, as they are in the first frame. With windows, the background that they share."""
     corrections: Corrections
     fps: float
     model_from_source: Float[Tensor, "4 4"]
@@ -41,6 +42,7 @@ class Scene:
     """Of the recording's own cameras."""
     roster: Roster | None = None
     """Added as a run is saved."""
+    windows: Windows | None = None
 
     @property
     def span(self) -> tuple[float, float]:
@@ -62,7 +64,8 @@ class Scene:
         """A video's parts are each an object."""
         if self.skin:
             return self.skin.hierarchy
-        numbers = torch.arange(int(self.gaussians.parts.max()) + 1 if len(self.gaussians) else 1)
+        highest = int(self.gaussians.parts.max()) if len(self.gaussians) else 0
+        numbers = torch.arange(self.windows.parts if self.windows else highest + 1)
         return Hierarchy(numbers[:1], numbers, 0 * numbers, torch.zeros(len(numbers), 3))
 
     def cameras(self) -> dict[str, Camera]:
@@ -75,15 +78,30 @@ class Scene:
         corrections = self.corrections.to("cpu")
         return {name: corrections.apply(cameras[name], int(name))[0] for name in sorted(cameras, key=int)}
 
-    def layer(self, frame: float) -> Layer:
-        skin, time = self.skin, frame - self.span[0]
-        return Layer(
-            self.gaussians, frame, binding=(skin.handles, skin.weights, skin.motion.at(time)) if skin else None
-        )
+    def pieces_at(self, frame: float) -> list[tuple[int, tuple[float, float]]]:
+        """The numbers of those that show this frame, each with its `Layer.dissolve`."""
+        return self.windows.at(frame) if self.windows else [(0, (0.0, 1.0))]
+
+    def piece(self, number: int) -> Gaussians4D:
+        """Without windows there is one, which is the whole."""
+        return self.windows.gaussians(number, self.gaussians) if self.windows else self.gaussians
+
+    def layers(self, frame: float) -> list[Layer]:
+        skin, time = self.skin, min(max(frame, self.span[0]), self.span[1]) - self.span[0]
+        if not skin:
+            return [Layer(self.piece(number), frame, dissolve=dissolve) for number, dissolve in self.pieces_at(frame)]
+        gaussians, handles, weights = self.gaussians, skin.handles, skin.weights
+        if skin.stays is not None:
+            there = is_there(skin.stays.T, time)
+            rows = torch.cat([there.new_ones(len(gaussians) - len(there)), there]).nonzero()[:, 0]
+            gaussians, handles, weights = gaussians[rows], handles[:, there], weights[:, there]
+        return [Layer(gaussians, frame, binding=(handles, weights, skin.motion.at(time)))]
 
     def posed(self, frame: float) -> Gaussians4D:
-        """The Gaussians to draw at this frame."""
-        return self.layer(frame).posed().gaussians
+        """A rig's Gaussians at this frame, those that are not there too."""
+        assert self.skin
+        binding = self.skin.handles, self.skin.weights, self.skin.motion.at(frame - self.span[0])
+        return Layer(self.gaussians, frame, binding=binding).posed().gaussians
 
     def is_of_same_views(self, other: "Scene") -> bool:
         """And has the same harmonics, so that one's training can go on from the other."""
@@ -114,7 +132,9 @@ class Scene:
         return replace(self, gaussians=self.gaussians.to(device), corrections=self.corrections.to(device), skin=skin)
 
     def state_dict(self) -> dict[str, Any]:
-        return _plain(self) | {"version": FORMAT_VERSION}
+        return _plain(replace(self, windows=self.windows and replace(self.windows, live={}))) | {
+            "version": FORMAT_VERSION
+        }
 
     @staticmethod
     def from_state_dict(state: dict[str, Any]) -> "Scene":
@@ -129,7 +149,10 @@ class Scene:
         values["viewpoints"] = Viewpoints(**state["viewpoints"]) if "viewpoints" in state else Viewpoints.overview()
         if skin := state.get("skin"):
             motion, hierarchy = Motion(**skin["motion"]), Hierarchy(**skin["hierarchy"])
-            values["skin"] = Skin(skin["handles"], skin["weights"], motion, hierarchy)
+            values["skin"] = Skin(skin["handles"], skin["weights"], motion, hierarchy, skin.get("stays"))
+        if windows := state.get("windows"):
+            values["windows"] = Windows(**windows)
+            values["windows"].require_files()
         if roster := state.get("roster"):
             values["roster"] = Roster(**roster | {"viewpoints": Viewpoints(**roster["viewpoints"])})
         scene = Scene(**values)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import roma
 import torch
@@ -71,13 +72,15 @@ class Skin:
     weights: Float[Tensor, "K M"]
     motion: Motion
     hierarchy: Hierarchy
+    stays: Float[Tensor, "M 2"] | None = None
+    """The first and the last time, counted as the motion's rows are, at which each is there. None is always."""
 
     @property
     def owners(self) -> Int[Tensor, "M"]:
         return strongest(self.handles, self.weights)
 
     def to(self, device: torch.device | str) -> "Skin":
-        return Skin(*(field.to(device) for field in vars(self).values()))
+        return Skin(*(None if field is None else field.to(device) for field in vars(self).values()))
 
 
 def transforms(
@@ -92,6 +95,11 @@ def transforms(
 def carry(transforms: Transforms, points: Float[Tensor, "*P 3"]) -> Float[Tensor, "*P 3"]:
     matrices = transforms[..., :12].unflatten(-1, (3, 4))
     return (matrices[..., :3] * points[..., None, :]).sum(-1) + matrices[..., 3]
+
+
+def is_there(stay: Any, time: float) -> Any:
+    """For a first and a last time, which may be tensors. A time between frames counts as the nearer."""
+    return (stay[0] - 0.5 <= time) & (time < stay[1] + 0.5)
 
 
 def strongest(handles: Int[Tensor, "K M"], weights: Float[Tensor, "K M"]) -> Int[Tensor, "M"]:
