@@ -26,6 +26,7 @@ from dataparsers import (
 )
 from dataparsers.alignment import Cue, aligned
 from dataparsers.checks import reading
+from dataparsers.masks import with_masks
 from splat4d.demo.film import film_rig, film_video
 from splat4d.errors import InputError
 from splat4d.recording import Recording
@@ -38,10 +39,13 @@ READERS = (
 RIG_READERS = panoptic, panoptic_raw, easymocap, toml_rig, neural_3d_video, colmap_rig, bare_rig
 
 
-def read_video(path: Path | None) -> Recording:
+def read_video(path: Path | None, masks: Path | None = None) -> Recording:
     """With no path, the demo scene."""
-    if path is None:
-        return film_video()
+    recording = _read_video(path) if path else film_video()
+    return with_masks(recording, masks) if masks else recording
+
+
+def _read_video(path: Path) -> Recording:
     reader = _reader(path, "video-data", "a video, a folder of frames")
     if reader in RIG_READERS:
         raise InputError(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from nerfstudio.plugins.registry_dataparser import DataParserSpecification
 
 from splat4d.host.dataparser import RecordingDataParser, RecordingDataParserConfig
+from splat4d.options import only
 from splat4d.prepare.settings import PreparationSettings
 
 if TYPE_CHECKING:
@@ -33,15 +34,20 @@ class VideoDataParser(RecordingDataParser):
 
     @cached_property
     def splits(self) -> "Splits":
-        from dataparsers.masks import with_masks
+        from dataparsers.formats import read_video
+        from splat4d.long.portable import portable
         from splat4d.prepare.completion import complete
+        from splat4d.prepare.windowed import complete_in_windows
         from splat4d.splits import split
 
-        config, recording = self.config, self.read()
-        if config.masks:
-            recording = with_masks(recording, config.masks)
-        choice = config.downscale_factor, config.frames, config.holdout_every
-        return split(recording, *choice, partial(complete, settings=config, device=self.device))
+        config, workshop = self.config, self.workshop
+        recording = read_video(config.data, config.masks)
+        if workshop and workshop.cluster:
+            paths = (path and path.absolute() for path in (config.data, config.masks))
+            recording = portable(recording, partial(read_video, *paths))
+        completion = partial(complete_in_windows, workshop=workshop) if workshop else complete
+        completion = partial(completion, settings=only(PreparationSettings, config), device=self.device)
+        return split(recording, config.downscale_factor, config.frames, config.holdout_every, completion)
 
 
 video_data = DataParserSpecification(VideoDataParserConfig(), "One camera's video, for splat4d.")

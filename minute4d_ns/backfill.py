@@ -5,10 +5,9 @@ import torch
 from jaxtyping import UInt8
 
 from splat4d.fit.footage import Footage, spread
-from splat4d.fit.surfels import discs
+from splat4d.fit.surfels import discs, surfels_of
 from splat4d.prepare.outlines import grown
 from splat4d.priors.inpaint import inpaint
-from splat4d.priors.normals import grid_normals
 from splat4d.render.picture import Picture, render
 from splat4d.scene.gaussians import FOREVER, Gaussians4D, joined
 
@@ -35,9 +34,7 @@ def backfilled(
         colours = torch.from_numpy(inpaint((plate.rgb / plate.accumulation.clamp(min=SOLID)).numpy(), trusted, 0))
         depths = SETBACK / torch.from_numpy(inpaint(1 / plate.depth[..., 0].numpy(), trusted, 1))
         points = camera.unproject(camera.pixel_centres(), depths)
-        surfels = torch.cat([points, grid_normals(points), colours, depths[..., None] / camera.intrinsics[0, 0]], -1)[
-            holes
-        ]
+        surfels = surfels_of(camera, points, depths, colours)[holes]
         for other in spread(len(footage), WITNESSES):  # nothing may stand where a frame saw further
             pixels, inside, distances = footage.cameras[other].pixel_indices(surfels[:, :3])
             surfels = surfels[~inside | (footage.depths[other].flatten()[pixels] < 1.02 * distances)]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from splat4d.fit.density import LossGuided, Verdict, halve, offspring
 from splat4d.render.conventions import PULL, VIEWS
-from splat4d.scene.gaussians import Gaussians4D
+from splat4d.scene.gaussians import FOREVER, Gaussians4D
 from splat4d.scene.order import order_keys
 
 TIME_SPLITS, SHORTEST_SPLIT = 0.4, 1.5
@@ -47,7 +47,8 @@ def control(
     children, split = gaussians[parents], sides.nonzero()[:, 0]
     halves = children[split]
     luck = torch.rand(len(gaussians), 1, generator=torch.Generator().manual_seed(seed)).to(sides.device)
-    in_time = (luck[parents[split]] < TIME_SPLITS) & (halves.log_durations > math.log(SHORTEST_SPLIT))
+    divisible = (halves.log_durations > math.log(SHORTEST_SPLIT)) & (halves.log_durations < FOREVER / 2)
+    in_time = (luck[parents[split]] < TIME_SPLITS) & divisible
     halve(halves, sides[split, None], in_time)
     children.table[:, split] = halves.table
     tightening = (TIGHTENING * tally[VIEWS, parents]).clamp(max=MOST_TIGHTENING) * (children.parts == 0)

@@ -2,16 +2,16 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from PIL import Image
 from torch import Tensor
 
 from minute4d_ns import density, rates, tapip3d
-from minute4d_ns.initialisation import initialise
+from minute4d_ns.initialisation import Seeds, initialise
 from minute4d_ns.movers import without_surfaces
 from minute4d_ns.overview import overview
 from minute4d_ns.seg_track import SegTrack
@@ -22,18 +22,16 @@ from splat4d.files import replacing
 from splat4d.fit.adam import VisibleAdam
 from splat4d.fit.alignment import Aligner
 from splat4d.fit.density import notable
-from splat4d.fit.footage import load_footage
-from splat4d.fit.loss import PictureLoss
+from splat4d.fit.footage import Footage, load_footage
+from splat4d.fit.loss import Loss, PictureLoss
 from splat4d.priors.flow import Flows, grey
 from splat4d.render.conventions import TALLIES
 from splat4d.render.picture import rasterizer_for
 from splat4d.scene.gaussians import Gaussians4D
 from splat4d.scene.harmonics import Harmonics
-from splat4d.scene.order import order_keys
 from splat4d.scene.scene import Scene
 from splat4d.splits import Splits
 
-STEPS_PER_FRAME, MIN_STEPS = 20, 1200
 MIN_ROUND = 100
 """A round visits every frame equally often, in at least this many steps. Density and cameras change between rounds."""
 GROW_UNTIL = 0.7
@@ -44,35 +42,57 @@ TRACK_EVERY = 4
 
 
 class Fit:
+    """Of a whole clip. A long video's background and windows are variations on it."""
+
     stage = ""
+    steps_per_frame, min_steps = 20, 1200
+    anchored = False
+    """Whether some Gaussians are fixed, and so hold the cameras and their exposure."""
     gaussians: Gaussians4D
 
     def __init__(
-        self, splits: Splits, settings: Minute4DSettings, device: torch.device, steps: int | None = None
+        self,
+        splits: Splits,
+        settings: Minute4DSettings,
+        device: torch.device,
+        steps: int | None = None,
+        harmonics: Harmonics | None = None,
     ) -> None:
         settings.check()
         if splits.train.rig:
             raise InputError(f"{splits.train.source}: minute4d takes one video. Use ns-train motionsplicer for a rig.")
-        self.settings, self._splits = settings, splits
-        harmonics = Harmonics(settings.sh_degree, settings.time_order, *splits.span)
+        self.settings, self._splits, self._seg_track = settings, splits, cast(SegTrack | None, None)
+        self.harmonics = harmonics or Harmonics(settings.sh_degree, settings.time_order, *splits.span)
+        self._rates, self._unit_of_row = rates.row_rates(self.harmonics, device)
+        self._strategy = density.STRATEGIES[settings.density]
         footage = load_footage(splits.train)
-        flows, self._seg_track = Flows([grey(image) for image in footage.images]), None
-        if settings.seg_track and any(view.read_labels for view in splits.train.views):
-            self._seg_track = SegTrack(splits.train, footage, flows, settings, device)
-        objects = self._seg_track.objects if self._seg_track else None
-        seeds = initialise(splits.train, footage, flows, objects, harmonics, math.ceil(0.75 * settings.max_gaussians))
-        self._overview = overview(footage, objects)
-        self.steps = steps or max(STEPS_PER_FRAME * len(footage), MIN_STEPS)
+        seeds = self._seed(footage, device)
+        self._overview = overview(footage, self._seg_track.objects if self._seg_track else None)
+        self.steps = steps or self.usual_steps(len(footage), settings)
         self._round = len(footage) * math.ceil(MIN_ROUND / len(footage))
         self._grown = self._round * math.floor(GROW_UNTIL * self.steps / self._round)
-        self.footage = footage.to(device)
-        self._aligner = Aligner(self.footage, seeds.still.to(device), settings.refine_poses, settings.refine_exposure)
+        self.footage, refined = footage.to(device), (settings.refine_poses, settings.refine_exposure)
+        self._aligner = Aligner(self.footage, seeds.still.to(device), *refined, centred=not self.anchored)
         self._rasterizer, self._loss = rasterizer_for(device), PictureLoss(settings.ssim_weight, settings.depth_weight)
         self._side_loss = PictureLoss(0, settings.depth_weight)
-        self._rates, self._unit_of_row = rates.row_rates(harmonics, device)
-        self._strategy = density.STRATEGIES[settings.density]
-        self._adopt(seeds.gaussians[order_keys(seeds.gaussians).argsort(stable=True)].to(device))
+        self._adopt(seeds.gaussians.to(device))
         self._optimizer = VisibleAdam(self.gaussians.table)
+
+    @classmethod
+    def usual_steps(cls, frames: int, settings: Minute4DSettings) -> int:
+        return max(cls.steps_per_frame * frames, cls.min_steps)
+
+    @property
+    def budget(self) -> int:
+        return self.settings.max_gaussians
+
+    def _seed(self, footage: Footage, device: torch.device, known: Gaussians4D | None = None) -> Seeds:
+        """For all that the `known` Gaussians do not show."""
+        recording, flows = self._splits.train, Flows([grey(image) for image in footage.images])
+        if self.settings.seg_track and any(view.read_labels for view in recording.views):
+            self._seg_track = SegTrack(recording, footage, flows, self.settings, device)
+        objects, room = self._seg_track.objects if self._seg_track else None, self.budget - len(known or ())
+        return initialise(recording, footage, flows, objects, self.harmonics, math.ceil(0.75 * room), known)
 
     @property
     def scene(self) -> Scene:
@@ -86,9 +106,12 @@ class Fit:
             splits.viewpoints,
         )
 
-    def describe_start(self, folder: Path) -> list[str]:
-        with replacing(picture := folder / "overview.png") as stream:
+    def write_overview(self, file: Path) -> None:
+        with replacing(file) as stream:
             Image.fromarray(self._overview).save(stream, "png")
+
+    def describe_start(self, folder: Path) -> list[str]:
+        self.write_overview(picture := folder / "overview.png")
         if not self._seg_track:
             return [f"See {picture}"]
         labels = self._seg_track.objects.labels
@@ -101,17 +124,19 @@ class Fit:
     def step(self, step: int) -> dict[str, Tensor]:
         progress, (round_number, place) = step / self.steps, divmod(step, self._round)
         index = np.random.default_rng(round_number).permutation(self._round)[place] % len(self.footage)
-        growing, seg_track, budget = step < self._grown, self._seg_track, self.settings.max_gaussians
+        growing, seg_track, budget = step < self._grown, self._seg_track, self.budget
         if seg_track and step == self._grown:  # nothing is pruned any more, and outlines can still adapt
             self._extend(seg_track.backfilled(self.gaussians, self._aligner.cameras, budget))
         # Cameras settle quickly, and the scene needs the last steps to settle on them.
-        aligning = round_number > 0 and (round_number < 6 or round_number % 3 == 0) and progress < 0.9
+        aligning = (
+            (round_number > 0 or self.anchored) and (round_number < 6 or round_number % 3 == 0) and progress < 0.9
+        )
 
         target = self.footage.target(index)
         planes = self._rasterizer.forward(self.gaussians, self._aligner.cameras[index], self.footage.frames[index])
         if aligning:
             self._aligner.observe(index, planes, target.image)
-        loss = self._loss(planes, target, self._aligner.gains[index])
+        loss = self._counted(self._loss(planes, target, self._aligner.gains[index]), index)
         # Once nothing is split any more, the tally is free to count how much of each Gaussian lies on the masks.
         blame = notable(loss.error) if growing else seg_track.on_objects[index].float() if seg_track else loss.error
         gradients = self._rasterizer.backward(loss.plane_grads, blame, self._tally)
@@ -124,12 +149,14 @@ class Fit:
         if place == self._round - 1 and growing:
             if seg_track and round_number % TRACK_EVERY == TRACK_EVERY - 1:
                 seg_track.hold_to_tracks(self.gaussians)
-            grown, parents = density.control(self._strategy, self.gaussians, self._tally, budget, seed=step)
-            self._optimizer.regroup(grown.table, parents)
-            self._adopt(grown)
+            self._regroup(*density.control(self._strategy, self.gaussians, self._tally, budget, seed=step))
         if step == self.steps - 1:
             self._finish()
         return dict(zip(("l1", "ssim", "depth"), loss.terms, strict=True))
+
+    def _counted(self, loss: Loss, index: int) -> Loss:
+        """The part of a frame's loss to learn from."""
+        return loss
 
     def _fit_side_view(self, side: SideView, index: int, progress: float, tally: Float[Tensor, "5 N"]) -> None:
         """Only the objects learn from it, as the background has real views from many sides."""
@@ -146,9 +173,13 @@ class Fit:
     def _finish(self) -> None:
         cameras = self._aligner.cameras
         if self._seg_track:
-            self._extend(self._seg_track.finished(self.gaussians, self._tally, cameras, self.settings.max_gaussians))
+            self._extend(self._seg_track.finished(self.gaussians, self._tally, cameras, self.budget))
         else:
             self.gaussians = without_surfaces(self.gaussians, self.footage.frames, cameras)
+
+    def _regroup(self, gaussians: Gaussians4D, parents: Int[Tensor, "M"]) -> None:
+        self._optimizer.regroup(gaussians.table, parents)
+        self._adopt(gaussians)
 
     def _extend(self, gaussians: Gaussians4D) -> None:
         """To the same ones and more. What is added borrows its optimiser's state from any other."""
@@ -167,9 +198,9 @@ class Fit:
         return {"optimizer": self._optimizer.state_dict(), **round_so_far}
 
     def resume(self, scene: Scene, state: dict[str, Any]) -> None:
-        if not scene.is_of_same_views(self.scene):
+        if scene.windows or not scene.is_of_same_views(self.scene):
             raise InputError(
-                f"{self._splits.train.source}: the checkpoint has other frames or harmonics. "
+                f"{self._splits.train.source}: the checkpoint has other frames, windows or harmonics. "
                 "Resume with the run's own options."
             )
         self._adopt(scene.gaussians)

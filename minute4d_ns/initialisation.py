@@ -10,17 +10,19 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from minute4d_ns.backfill import SOLID
 from minute4d_ns.tracking import Objects, Tracker
 from minute4d_ns.trajectories import straight_stretches
 from splat4d.fit.footage import Footage, spread
-from splat4d.fit.surfels import Surfels, discs, voxel_gaussians, within_budget
+from splat4d.fit.surfels import Surfels, discs, surfels_of, voxel_gaussians, within_budget
 from splat4d.priors.flow import Flows, sample
 from splat4d.priors.motion import MotionSurvey
-from splat4d.priors.normals import grid_normals
 from splat4d.progress import map_in_threads
-from splat4d.recording import Recording
+from splat4d.recording import DEPTH_EDGE, Recording
+from splat4d.render.picture import render
 from splat4d.scene.gaussians import Gaussians4D, joined
 from splat4d.scene.harmonics import Harmonics
+from splat4d.scene.order import in_order
 
 SPACING = 4
 """Pixels between samples."""
@@ -44,36 +46,51 @@ class Seeds:
 
 
 def initialise(
-    recording: Recording, footage: Footage, flows: Flows, objects: Objects | None, harmonics: Harmonics, budget: int
+    recording: Recording,
+    footage: Footage,
+    flows: Flows,
+    objects: Objects | None,
+    harmonics: Harmonics,
+    budget: int,
+    known: Gaussians4D | None = None,
 ) -> Seeds:
-    """Without objects, all that moves is part 1."""
+    """Without objects, all that moves is part 1. Still surfaces that the `known` Gaussians have get none."""
     survey = MotionSurvey(footage, flows)
-    static_frames = spread(len(footage), STATIC_FRAMES)
+    known_depths = {index: _depths_of(known, footage, index) for index in spread(len(footage), STATIC_FRAMES)}
 
     def seed_frame(index: int) -> tuple[Tensor, Tensor, Gaussians4D]:
-        camera, pixels = footage.cameras[index], _grid(*recording.views[index].size, index)
+        camera, pixels = footage.cameras[index], grid(*recording.views[index].size, index)
         samples = survey.samples(index, pixels, recording.views[index].motion())
-        pixel_sizes = samples.depths[..., None] / camera.intrinsics[0, 0]
-        surfels = torch.cat([samples.points, grid_normals(samples.points), samples.colours, pixel_sizes], -1)
+        surfels = surfels_of(camera, samples.points, samples.depths, samples.colours)
         parts, changing = samples.moving.int(), samples.moving
         if objects:
             parts = sample(objects.labels[index], pixels, nearest=True).int() * (samples.depths > 0)
-            changing = (changing & ~_grown(parts > 0)) | (parts > 0)  # by an outline, change is only the object passing
+            changing = (changing & ~grown(parts > 0)) | (parts > 0)  # by an outline, change is only the object passing
         moving = _moving_gaussians(surfels[changing], camera.position, harmonics)
         moving.parts[:], moving.velocities[:] = parts[changing], samples.velocities[changing]
         horizons = samples.horizons[changing]
         if objects:
             moving, horizons = _on_tracks(moving, horizons, changing.nonzero(), objects.tracker, footage, index)
         _place_in_time(moving, footage.frames[index], horizons[:, None])
-        still = ~_grown(changing)
-        return still, surfels[still & (samples.depths > 0) & (index in static_frames)], moving
+        still = ~grown(changing)
+        new = index in known_depths and (known_depths[index] - samples.depths).abs() > DEPTH_EDGE * samples.depths
+        return still, surfels[still & (samples.depths > 0) & new], moving
 
     still, static, moving = zip(*map_in_threads(seed_frame, range(len(footage)), "Seeding Gaussians"), strict=True)
-    gaussians = joined([_static_gaussians(torch.cat(static), harmonics), *moving])
-    return Seeds(within_budget(gaussians, budget), torch.stack(still))
+    gaussians = joined([static_gaussians(torch.cat(static), harmonics, footage), *moving])
+    return Seeds(in_order(within_budget(gaussians, budget)), torch.stack(still))
 
 
-def _grown(cells: Bool[Tensor, "h w"]) -> Bool[Tensor, "h w"]:
+def _depths_of(gaussians: Gaussians4D | None, footage: Footage, index: int) -> Float[Tensor, "#h #w"]:
+    """For each cell of a frame's grid, and 0 where they are not solid."""
+    if not gaussians:
+        return torch.zeros(1, 1)
+    camera = footage.cameras[index]
+    plate = render(gaussians, camera.resized(camera.width // SPACING, camera.height // SPACING), footage.frames[index])
+    return (plate.depth * (plate.accumulation > SOLID))[..., 0].cpu()
+
+
+def grown(cells: Bool[Tensor, "h w"]) -> Bool[Tensor, "h w"]:
     return torch.from_numpy(cv2.dilate(cells.numpy().view(np.uint8), np.ones((3, 3), np.uint8)) > 0)
 
 
@@ -96,7 +113,7 @@ def _on_tracks(
     return moving[kept], horizons.where(stretch == 1, 0)[kept]
 
 
-def _grid(width: int, height: int, index: int) -> Float[Tensor, "h w 2"]:
+def grid(width: int, height: int, index: int) -> Float[Tensor, "h w 2"]:
     """Shifted from frame to frame, so that neighbouring frames fill each other's gaps."""
     shift = [(0, 0), (1, 1), (1, 0), (0, 1)][index % 4]
     columns, rows = (
@@ -123,9 +140,13 @@ def _place_in_time(moving: Gaussians4D, frame: int, horizons: Float[Tensor, "N 1
     moving.log_durations.add_((DURATION * horizons.abs().clamp(min=1).sqrt()).log())
 
 
-def _static_gaussians(surfels: Surfels, harmonics: Harmonics) -> Gaussians4D:
+def static_gaussians(surfels: Surfels, harmonics: Harmonics, footage: Footage) -> Gaussians4D:
     surfels[:, 9] *= VOXEL
     gaussians = voxel_gaussians(surfels, harmonics)
-    gaussians.times[:] = (harmonics.start + harmonics.stop) / 2
-    gaussians.log_durations[:] = math.log(harmonics.stop - harmonics.start + 1)
+    last_throughout(gaussians, footage, slice(None))
     return gaussians
+
+
+def last_throughout(gaussians: Gaussians4D, footage: Footage, which: slice | Bool[Tensor, "N"]) -> None:
+    first, last = footage.frames[0], footage.frames[-1]
+    gaussians.times[which], gaussians.log_durations[which] = (first + last) / 2, math.log(last - first + 1)

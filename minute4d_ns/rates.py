@@ -34,7 +34,7 @@ def units(gaussians: Gaussians4D, footage: Footage) -> Float[Tensor, "4 N"]:
     nearest = torch.bucketize(gaussians.times[:, 0], torch.tensor(footage.frames[:-1], device=eyes.device))
     distances = (gaussians.means.T - eyes.T.index_select(1, nearest)).square().sum(0).sqrt()
     pixel = distances / footage.cameras[0].intrinsics[0, 0]
-    duration = gaussians.log_durations[:, 0].exp().clamp(1, footage.frames[-1] - footage.frames[0] + 1)
+    duration = gaussians.log_durations[:, 0].exp().clamp(1, len(footage))
     # The longer a Gaussian lives, the more steps it gets, and the more pictures it must reconcile.
     return torch.stack([torch.ones_like(pixel), pixel, pixel / duration, duration]) * duration**-0.2
 

@@ -6,6 +6,8 @@ from typing import Literal
 
 from splat4d.errors import InputError, require_within
 
+SHORTEST_WINDOW = 24
+
 
 @dataclass
 class Minute4DSettings:
@@ -16,7 +18,9 @@ class Minute4DSettings:
     density: Literal["loss", "gradient"] = "loss"
     """What chooses the Gaussians to split and to prune: their share of the error, or 3DGS's gradient rule."""
     max_gaussians: int = 2_000_000
-    """The most Gaussians that a scene may have."""
+    """The most Gaussians that a scene may have, or each of its windows."""
+    window_frames: int = 300
+    """A longer video is cut into windows of about this many frames, and one at a time is in memory."""
     ssim_weight: float = 0.1
     """The share of SSIM in the colour loss. The rest is L1."""
     depth_weight: float = 0.4
@@ -34,5 +38,6 @@ class Minute4DSettings:
 
     def check(self) -> None:
         require_within(self, time_order=(0, 16), max_gaussians=(1000, 2**31), ssim_weight=(0, 1), depth_weight=(0, 100))
+        require_within(self, window_frames=(SHORTEST_WINDOW, 2**31))
         if (self.write_tapip3d or self.tapip3d_result) and not self.seg_track:
             raise InputError("TAPIP3D tracks the objects, so it needs --pipeline.model.seg-track True.")

@@ -24,7 +24,10 @@ DAMPING, STRIDE = 1e-3, 0.8
 class Aligner:
     """`observe` frames as they are rendered, then `update` them all at once."""
 
-    def __init__(self, footage: Footage, still: Bool[Tensor, "T h w"], poses: bool, exposure: bool) -> None:
+    def __init__(
+        self, footage: Footage, still: Bool[Tensor, "T h w"], poses: bool, exposure: bool, centred: bool = True
+    ) -> None:
+        self._centred = centred
         self._recorded, self._still, self._refine_poses, self._refine_exposure = footage.cameras, still, poses, exposure
         camera, zeros = footage.cameras[0], partial(torch.zeros, len(footage), device=still.device)
         self._normal_equations, self._brightness = zeros(7, 7), zeros(2, 3)
@@ -68,10 +71,10 @@ class Aligner:
             damping = DAMPING * hessian.diagonal(dim1=1, dim2=2).mean() + 1e-9
             damped = hessian + damping * torch.eye(6, device=twists.device)
             twists += STRIDE * torch.linalg.solve_ex(damped, gradient)[0]
-            twists -= twists.mean(0)  # or cameras and scene could drift off together
+            twists -= self._centred * twists.mean(0)  # or cameras and scene could drift off together
         if self._refine_exposure:
             log_gains += self._brightness[:, 0].log1p() - self._brightness[:, 1].log1p()
-            log_gains -= log_gains.mean(0)  # so that a new view needs no gain
+            log_gains -= self._centred * log_gains.mean(0)  # so that a new view needs no gain
         self._normal_equations.zero_()
         self._brightness.zero_()
         self.adopt(self.corrections)

@@ -8,6 +8,8 @@ from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from splat4d.camera import Camera
+from splat4d.priors.normals import grid_normals
 from splat4d.scene.gaussians import COLOUR, Gaussians4D
 from splat4d.scene.harmonics import DC, Harmonics
 
@@ -17,6 +19,12 @@ Surfels = Float[Tensor, "N 10"]
 THICKNESS = 0.2
 """Of a disc, over its radius."""
 VOXEL_RADIUS, VOXEL_OPACITY_LOGIT = 0.5, -0.4
+
+
+def surfels_of(
+    camera: Camera, points: Float[Tensor, "h w 3"], depths: Float[Tensor, "h w"], colours: Float[Tensor, "h w 3"]
+) -> Float[Tensor, "h w 10"]:
+    return torch.cat([points, grid_normals(points), colours, depths[..., None] / camera.intrinsics[0, 0]], -1)
 
 
 def discs(surfels: Surfels, across: Float[Tensor, "N 3"], harmonics: Harmonics, part: int) -> Gaussians4D:

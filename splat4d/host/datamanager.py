@@ -18,6 +18,7 @@ from splat4d.errors import InputError
 from splat4d.host.dataparser import RecordingDataParser
 
 if TYPE_CHECKING:
+    from splat4d.long.workshop import Workshop
     from splat4d.recording import Recording
     from splat4d.splits import Splits
 
@@ -66,11 +67,12 @@ class RecordingDataManager(VanillaDataManager):
         config: RecordingDataManagerConfig,
         device: torch.device | str = "cpu",
         test_mode: str = "val",
+        workshop: "Workshop | None" = None,
         **kwargs: Any,
     ) -> None:
         self.config, self.device, self.test_mode, self.world_size = config, device, test_mode, 1
         self.dataparser = config.parser()
-        self.dataparser.device = torch.device(device)
+        self.dataparser.device, self.dataparser.workshop = torch.device(device), workshop
         if config.stored:
             self.dataparser.splits = config.stored.splits
         elif config.camera_res_scale_factor != 1:

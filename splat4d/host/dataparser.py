@@ -12,6 +12,7 @@ from nerfstudio.data.dataparsers.base_dataparser import DataParser, DataParserCo
 from splat4d.host.cameras import to_nerfstudio
 
 if TYPE_CHECKING:
+    from splat4d.long.workshop import Workshop
     from splat4d.recording import Recording
     from splat4d.splits import Splits
 
@@ -30,6 +31,8 @@ class RecordingDataParser(DataParser):
     includes_time = True
     device = torch.device("cpu")
     """For the models that prepare a recording."""
+    workshop: "Workshop | None" = None
+    """Without it, a recording is prepared whole."""
 
     @abstractmethod
     def read(self) -> "Recording":

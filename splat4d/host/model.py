@@ -26,6 +26,7 @@ from splat4d.scene.scene import Scene
 
 if TYPE_CHECKING:
     from splat4d.edit.edited import EditedScene
+    from splat4d.long.workshop import Workshop
     from splat4d.render.outputs import Outputs
     from splat4d.splits import Splits
 
@@ -72,7 +73,16 @@ class SceneModel(Model):
     def start_fit(self, splits: "Splits", steps: int | None) -> Fitting:
         """With no number of steps, the method chooses."""
 
-    def prepare_to_train(self, splits: "Splits", steps: int | None) -> None:
+    def window_frames(self) -> int | None:
+        """The length of the windows into which a long recording is cut. With None, it trains whole."""
+        return None
+
+    def is_ready(self, step: int) -> bool:
+        """Not while other machines are still working on it."""
+        return True
+
+    def prepare_to_train(self, splits: "Splits", steps: int | None, workshop: "Workshop | None") -> None:
+        self.workshop = workshop
         self.fit = self.start_fit(splits, steps)
         train, held_out = (
             [(v.camera_name, v.time, v.camera) for v in r.views] for r in (splits.train, splits.held_out)

@@ -1,11 +1,14 @@
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from nerfstudio.data.scene_box import SceneBox
 from nerfstudio.pipelines.base_pipeline import Pipeline, VanillaPipeline, VanillaPipelineConfig
 
 from splat4d.render.device import usable_device
+
+if TYPE_CHECKING:
+    from splat4d.long.workshop import Workshop
 
 
 @dataclass
@@ -29,9 +32,9 @@ class ScenePipeline(VanillaPipeline):
         box = SceneBox(torch.tensor([[-1, -1, -1], [1, 1, 1]]))
         self._model = config.model.setup(scene_box=box, num_train_data=0).to(usable_device(device))
 
-    def read_recording(self) -> None:
+    def read_recording(self, workshop: "Workshop | None") -> None:
         """And computes the poses and depth that it lacks, which can take long."""
-        self._serve(self.config.datamanager.setup(device=self.device, test_mode=self.test_mode))
+        self._serve(self.config.datamanager.setup(device=self.device, test_mode=self.test_mode, workshop=workshop))
 
     def load_pipeline(self, loaded_state: dict[str, Any], step: int) -> None:
         from splat4d.host.stored_views import StoredViews

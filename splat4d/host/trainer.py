@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -25,9 +26,10 @@ from splat4d.errors import InputError, one_line_errors
 from splat4d.files import replacing
 from splat4d.host import viewer
 from splat4d.render.conventions import MIN_ALPHA
-from splat4d.scene.runs import checkpoints_in, find_checkpoint, read_checkpoint
+from splat4d.scene.runs import MODEL_STATE, checkpoints_in, find_checkpoint, read_checkpoint
 
 if TYPE_CHECKING:
+    from splat4d.long.workshop import Workshop
     from splat4d.scene.scene import Scene
     from splat4d.splits import Splits
 
@@ -43,6 +45,8 @@ class SceneTrainerConfig(TrainerConfig):
     _target: type = field(default_factory=lambda: SceneTrainer)
     max_num_iterations: int | None = None
     """Training steps in all. By default they follow from the number of frames."""
+    ray_address: str | None = None
+    """Prepare and train a video's windows on this Ray cluster: HOST:PORT, or auto for one that runs on this machine."""
     run_folder: tyro.conf.Suppress[Path | None] = None
     """Where this file was loaded from, so that a moved or copied run opens its own checkpoint."""
 
@@ -96,13 +100,20 @@ class SceneTrainer(Trainer):
         config, model = self.config, self.pipeline.model
         if config.max_num_iterations is not None and config.max_num_iterations < 1:
             raise InputError("--max-num-iterations must be at least 1.")
+        model.config.check()
         resumed = config.checkpoint_to_resume()
         checkpoint = resumed and read_checkpoint(resumed)
-        self.pipeline.read_recording()
-        splits = self.pipeline.datamanager.splits
-        for view in splits.held_out.views:
-            view.read_image()  # so that a broken file ends the run now, not when it is first scored
-        model.prepare_to_train(splits, config.max_num_iterations)
+        workshop = self._workshop(resumed, checkpoint)
+        try:
+            self.pipeline.read_recording(workshop)
+            splits = self.pipeline.datamanager.splits
+            for view in splits.held_out.views:
+                view.read_image()  # so that a broken file ends the run now, not when it is first scored
+            model.prepare_to_train(splits, config.max_num_iterations, workshop)
+        except BaseException:
+            if workshop:
+                workshop.tidy()
+            raise
         if checkpoint:
             self.pipeline.load_pipeline(checkpoint["pipeline"], checkpoint["step"])
             self._last_step, self._start_step = checkpoint["step"], checkpoint["step"] + 1
@@ -111,9 +122,26 @@ class SceneTrainer(Trainer):
         self._write_config()
         for line in model.describe_start(self.base_dir):
             CONSOLE.print(line, markup=False, soft_wrap=True)
-        where = "the GPU" if model.device.type == "cuda" else "the CPU. The first run spends some seconds compiling"
+        here = "the GPU" if model.device.type == "cuda" else "the CPU. The first run spends some seconds compiling"
+        where = "the cluster" if config.ray_address else here
         CONSOLE.print(f"Training for {model.fit.steps:,} steps on {where}.")
         return Optimizers({}, {})
+
+    def _workshop(self, resumed: Path | None, checkpoint: Any) -> "Workshop | None":
+        """A run that started whole goes on whole, whatever its length."""
+        from splat4d.long.cluster import Cluster
+        from splat4d.long.workshop import Workshop
+
+        frames, address, folder = self.pipeline.model.window_frames(), self.config.ray_address, self.base_dir.absolute()
+        if frames and (not resumed or checkpoint["pipeline"][MODEL_STATE]["scene"].get("windows")):
+            earlier = resumed.absolute().parent.parent if resumed else None
+            return Workshop(folder, frames, Cluster(address, folder) if address else None, earlier)
+        if address:
+            raise InputError(
+                "--ray-address shares out a video's windows. A rig, a run with TAPIP3D, and one that started whole "
+                "have none, so drop it."
+            )
+        return None
 
     def _load_checkpoint(self) -> None:
         """Done above, so that a checkpoint that does not fit ends the run before anything is written."""
@@ -169,6 +197,7 @@ class SceneTrainer(Trainer):
 
     def train_iteration(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, float]]:
         fit = self.pipeline.model.fit
+        self._wait_for(step)
         try:
             terms = self.pipeline.model.step(step)
         except (RuntimeError, ValueError, IndexError):  # as when a solver or a search tree meets the NaN first
@@ -180,7 +209,18 @@ class SceneTrainer(Trainer):
         self.stop_training |= self._signalled  # nerfstudio clears it as its loop starts
         if fit.stage and step % self.config.logging.steps_per_log == 0:
             _show_stage(fit.stage, step)
-        return torch.stack(list(terms.values())).sum(), terms, {"gaussians": len(fit.gaussians)}
+        loss = torch.stack(list(terms.values())).sum() if terms else torch.tensor(torch.nan)
+        return loss, terms, {"gaussians": len(fit.gaussians)}
+
+    def _wait_for(self, step: int) -> None:
+        """While other machines work. The viewer needs the lock meanwhile."""
+        while not self.pipeline.model.is_ready(step):
+            self.save_checkpoint(step)
+            if self._signalled:
+                raise KeyboardInterrupt
+            self.train_lock.release()
+            time.sleep(0.2)
+            self.train_lock.acquire()
 
     def _require_sound(self, step: int) -> None:
         fit = self.pipeline.model.fit

@@ -33,16 +33,15 @@ BYTES_PER_PIXEL = 10
 
 
 def complete(
-    train: Recording, held_out: Recording, settings: PreparationSettings, device: torch.device
+    train: Recording,
+    held_out: Recording,
+    settings: PreparationSettings,
+    device: torch.device,
+    focal: float | None = None,
 ) -> tuple[Recording, Recording]:
     """A held-out picture is read only to find its own pose, and only if the recording has none."""
-    if settings.max_size < SMALLEST_SIZE or (settings.keyframe_every is not None and settings.keyframe_every < 1):
-        raise InputError(f"--max-size must be at least {SMALLEST_SIZE}, and --keyframe-every at least 1.")
-    if not train.posed:
-        train, held_out = train.within(settings.max_size), held_out.within(settings.max_size)
-    _require_room(train)
-    # Round the first camera, as float32 cannot hold a scene whose origin is far away.
-    stages = Stages(train.moved(train.views[0].camera.camera_from_world.double(), 1), settings, device)
+    train, held_out = checked(train, held_out, settings, len(train.views))
+    stages = Stages(train, settings, device, focal)
     # The source's own masks are read again, as they may be finer.
     views = [
         replace(v, read_labels=v.read_labels or partial(np.asarray, found))
@@ -60,17 +59,29 @@ def complete(
     return replace(train, views=tuple(views), posed=True), held_out
 
 
-def _require_room(recording: Recording) -> None:
-    (width, height), count = recording.views[0].size, len(recording.views)
-    if (most := psutil.virtual_memory().total // (BYTES_PER_PIXEL * width * height)) < count:
+def checked(
+    train: Recording, held_out: Recording, settings: PreparationSettings, at_once: int
+) -> tuple[Recording, Recording]:
+    """At the size at which they train, if memory holds so many frames of it."""
+    if settings.max_size < SMALLEST_SIZE or (settings.keyframe_every is not None and settings.keyframe_every < 1):
+        raise InputError(f"--max-size must be at least {SMALLEST_SIZE}, and --keyframe-every at least 1.")
+    if not train.posed:
+        train, held_out = train.within(settings.max_size), held_out.within(settings.max_size)
+    width, height = train.views[0].size
+    if (most := psutil.virtual_memory().total // (BYTES_PER_PIXEL * width * height)) < at_once:
         raise InputError(
-            f"{recording.source}: {count:,} frames at {width}x{height} do not fit in this machine's memory, which "
-            f"holds about {most:,}. Choose fewer with --frames, or smaller ones with --downscale-factor."
+            f"{train.source}: {at_once:,} frames at {width}x{height} do not fit in this machine's memory, which holds "
+            f"about {most:,}. Give a lower --pipeline.model.window-frames, or a higher --downscale-factor."
         )
+    return train, held_out
 
 
 def _seen_by(camera: Camera, view: View) -> View:
     return replace(view, camera=camera.resized(*view.size))
+
+
+def _moves(bundle: Bundle) -> bool:
+    return bool((bundle.poses != bundle.poses[0]).any())
 
 
 def _say(message: str) -> None:
@@ -85,7 +96,12 @@ def _depth_and_motion(view: View) -> np.ndarray:
 class Stages:
     """Each is computed when first needed, or taken from the cache. All are at the reel's size."""
 
-    def __init__(self, recording: Recording, settings: PreparationSettings, device: torch.device) -> None:
+    def __init__(
+        self, recording: Recording, settings: PreparationSettings, device: torch.device, focal: float | None = None
+    ) -> None:
+        """With `focal`, the lens is not the stages' to find."""
+        # Round the first camera, as float32 cannot hold a scene whose origin is far away.
+        recording, self._focal = recording.moved(recording.views[0].camera.camera_from_world.double(), 1), focal
         self._settings, self._device, self._posed = settings, device, recording.posed
         self._every = settings.keyframe_every or KEYFRAME_EVERY[device.type]
         self.has_depth = recording.posed and any(view.read_depth is not no_depth for view in recording.views)
@@ -116,10 +132,19 @@ class Stages:
         if self._posed:
             return replace(first, used=used)
         bundle = self._cached_bundle([first.used, used], lambda: cameras.refined(first, self._reel.size, used))
+        if self._focal:
+            bundle.lenses[:, :2] = self._focal
+            if _moves(bundle):
+                bundle.adjust(1, len(self._reel), 12)
         if not bundle.usual:
-            how = "stands still" if (bundle.poses == bundle.poses[0]).all() else "only turns"
+            how = "only turns" if _moves(bundle) else "stands still"
             _say(f"The camera {how}, so there is no parallax: views far from its own rest on a guess of the depth.")
         return bundle
+
+    @property
+    def focal(self) -> float | None:
+        """As far as the camera's motion tells it."""
+        return float(self._first_bundle.lenses[0, 0]) if _moves(self._first_bundle) else None
 
     def _cached_bundle(self, inputs: list[np.ndarray], compute: Callable[[], Bundle]) -> Bundle:
         return Bundle.of_arrays(self._corners, self._reel.cached("cameras", (), inputs, lambda: compute().arrays))

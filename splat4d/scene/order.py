@@ -19,3 +19,7 @@ def order_keys(gaussians: Gaussians4D) -> Int[Tensor, "N"]:
     values = torch.arange(2**BITS, device=cells.device)
     spread = torch.stack([(values >> bit & 1) << 3 * bit for bit in range(BITS)]).sum(0)
     return key << 3 * BITS | spread[cells[0]] << 2 | spread[cells[1]] << 1 | spread[cells[2]]
+
+
+def in_order(gaussians: Gaussians4D) -> Gaussians4D:
+    return gaussians[order_keys(gaussians).argsort(stable=True)]

@@ -27,12 +27,16 @@ class Piece:
     """The Gaussians of the background for which this window has its own."""
     corrections: Corrections
 
-    def own(self, background: Gaussians4D) -> Gaussians4D:
-        return replace(background, table=self.table, parts=self.parts).to(background.table.device)
+    @property
+    def part_count(self) -> int:
+        return int(self.parts.max()) + 1 if len(self.parts) else 1
+
+    def kept(self, background: Gaussians4D) -> Int[Tensor, "K"]:
+        return torch.ones(len(background), dtype=torch.bool).index_fill_(0, self.replaced, False).nonzero()[:, 0]
 
     def over(self, background: Gaussians4D) -> Gaussians4D:
-        kept = torch.ones(len(background), dtype=torch.bool).index_fill_(0, self.replaced.cpu(), False)
-        return joined([background[kept.nonzero()[:, 0].to(background.parts.device)], self.own(background)])
+        device, own = background.table.device, replace(background, table=self.table, parts=self.parts)
+        return joined([background[self.kept(background).to(device)], own.to(device)])
 
     def save(self, file: Path) -> None:
         with replacing(file) as stream:
@@ -66,12 +70,7 @@ class Windows:
         return Path(self.folder, f"{index:05d}.pt")
 
     def piece(self, index: int) -> Piece | None:
-        if not self.finished[index]:
-            return self.live.get(index)
-        try:
-            return _read(self.file(index), self.file(index).stat().st_mtime_ns)
-        except (OSError, RuntimeError, EOFError, LookupError, TypeError, ValueError, pickle.UnpicklingError) as error:
-            raise _damaged(self.file(index)) from error
+        return read_piece(self.file(index)) if self.finished[index] else self.live.get(index)
 
     def gaussians(self, index: int, background: Gaussians4D) -> Gaussians4D:
         return piece.over(background) if (piece := self.piece(index)) else background
@@ -80,6 +79,14 @@ class Windows:
         for index, finished in enumerate(self.finished):
             if finished and not self.file(index).is_file():
                 raise _damaged(self.file(index))
+
+
+def read_piece(file: Path) -> Piece:
+    """It is on the CPU."""
+    try:
+        return _read(file, file.stat().st_mtime_ns)
+    except (OSError, RuntimeError, EOFError, LookupError, TypeError, ValueError, pickle.UnpicklingError) as error:
+        raise _damaged(file) from error
 
 
 def _damaged(file: Path) -> InputError:
