@@ -179,7 +179,8 @@ class LongFit:
             seam, later = windows.seams[min(source, target)], self._plan[max(source, target)]
             other, piece = (read_piece(windows.file(index)) for index in (source, target))
             camera = self._splits.train.views[later.own.start].camera.to("cpu")
-            if (numbered := with_parked(piece, other, background, seam, camera)) is not piece:
+            end = piece.corrections.keys[-1 if target > source else 0]
+            if numbered := with_parked(piece, other, background, camera, seam, end):
                 numbered.save(windows.file(target))
 
     def state_dict(self) -> dict[str, Any]:

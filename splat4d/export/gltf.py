@@ -27,7 +27,8 @@ def write(job: Job, folder: Path) -> list[Path]:
         for name, camera in cameras.items():
             document.add_camera(f"camera {name}", camera, job.placed(camera)[None])
     else:
-        path = [cameras[min(cameras, key=lambda name: abs(int(name) - frame))] for frame in job.frames]
+        numbers, rows = torch.tensor([int(name) for name in cameras]), [*cameras.values()]
+        path = [rows[row] for row in torch.bucketize(torch.tensor(job.frames), (numbers[1:] + numbers[:-1]) / 2)]
         document.add_camera("camera", path[0], torch.stack([job.placed(camera) for camera in path]))
     for actor in job.edited.actors:
         if actor.opacity == 1:  # not an echo

@@ -9,19 +9,28 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from splat4d.errors import InputError
 from splat4d.export.job import Job
 from splat4d.scene.gaussians import LIFETIME
 from splat4d.scene.layer import Layer
 
+MOST_CHARACTERS = 500 * 10**6
+"""Chromium's longest string is 2**29 - 24."""
+
 
 def write(job: Job, folder: Path) -> list[Path]:
     edited, frames = job.edited, []
-    groups: dict[int, tuple[int, dict[str, Any]]] = {}
+    groups: dict[int, tuple[int, dict[str, Any], Layer]] = {}  # holding the layer keeps its id from being used again
     for frame in job.frames:
         layers = []
-        for layer in edited.layers(frame):
+        for layer in job.layers(frame):
             if id(layer.gaussians) not in groups:
-                groups[id(layer.gaussians)] = len(groups), _group(layer)
+                groups[id(layer.gaussians)] = len(groups), _group(layer), layer
+                if sum(len(text) for _, group, _ in groups.values() for text in group.values()) > MOST_CHARACTERS:
+                    raise InputError(
+                        f"A page holds {MOST_CHARACTERS // 10**6} MB, which the frames up to {frame:g} exceed. "
+                        "Export fewer with --frames."
+                    )
             described = {"frame": layer.frame, "shift": layer.shift, "opacity": layer.opacity * layer.ghost}
             pose = {"pose": _packed(layer.binding[2])} if layer.binding else {}
             layers.append({"group": groups[id(layer.gaussians)][0], **described, **pose})
@@ -33,10 +42,10 @@ def write(job: Job, folder: Path) -> list[Path]:
             "lens": c.intrinsics[:2].tolist(),
             "size": (c.width, c.height),
         }
-        for name, c in edited.scene.cameras().items()
+        for name, c in job.cameras().items()
     ]
     content = {
-        "groups": [group for _, group in groups.values()],
+        "groups": [group for _, group, _ in groups.values()],
         "frames": frames,
         "cameras": cameras,
         "fps": edited.scene.fps / job.step,

@@ -20,7 +20,7 @@ def write(job: Job, folder: Path) -> list[Path]:
     backdrop = sky(job.edited.backdrop)
     degree = max(actor.scene.gaussians.harmonics.degree for actor in job.edited.actors)
     for frame, file in track([*zip(job.frames, files, strict=True)], "Writing frames", transient=True):
-        gaussians = joined([still(living(layer), degree) for layer in [*job.edited.layers(frame), *backdrop]])
+        gaussians = joined([still(living(layer), degree) for layer in [*job.layers(frame), *backdrop]])
         write_ply(
             transformed(gaussians, job.output_from_model), file, degree if job.sh_degree is None else job.sh_degree
         )

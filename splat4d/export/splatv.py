@@ -36,9 +36,16 @@ MOST_CAMERAS = 40
 
 
 def write(job: Job, folder: Path) -> list[Path]:
+    """A file for each window, as the format's times have eleven bits, and its Gaussians cannot end at a seam."""
+    if len(jobs := job.by_window()) == 1:
+        return [_write(job, folder / "scene.splatv")]
+    return [_write(each, folder / f"scene_{index:03d}.splatv") for index, each in enumerate(jobs)]
+
+
+def _write(job: Job, file: Path) -> Path:
     records = [_records(transformed(gaussians, job.output_from_model), job) for gaussians in _timeline(job)]
     rows = max(-(-sum(map(len, records)) // ROW), 1)
-    cameras = [*job.edited.scene.cameras().items()]
+    cameras = [*job.cameras().items()]
     described = [
         {
             "id": number,
@@ -54,12 +61,12 @@ def write(job: Job, folder: Path) -> list[Path]:
     ]
     size = rows * ROW * RECORD.itemsize
     header = json.dumps([{"type": "splat", "size": size, "texwidth": 4 * ROW, "texheight": rows, "cameras": described}])
-    with (file := folder / "scene.splatv").open("wb") as stream:
+    with file.open("wb") as stream:
         stream.write(struct.pack("<II", MAGIC, len(header)) + header.encode())
         for chunk in records:
             chunk.tofile(stream)
         stream.write(bytes(size - sum(chunk.nbytes for chunk in records)))
-    return [file]
+    return file
 
 
 def _timeline(job: Job) -> Iterator[Gaussians4D]:
@@ -67,7 +74,7 @@ def _timeline(job: Job) -> Iterator[Gaussians4D]:
     backdrop = sky(job.edited.backdrop)
     takes: dict[int, list[tuple[float, Layer]]] = {}
     for frame in job.frames:
-        for layer in [*job.edited.layers(frame), *backdrop]:
+        for layer in [*job.layers(frame), *backdrop]:
             takes.setdefault(id(layer.gaussians), []).append((frame, layer))
     for take in track(takes.values(), "Writing layers", transient=True):
         (frames, layers), first = zip(*take, strict=True), take[0][1]

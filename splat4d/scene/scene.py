@@ -70,6 +70,10 @@ class Scene:
 
     def cameras(self) -> dict[str, Camera]:
         """A rig's, or those of a video's frames with their refined poses."""
+        return self._cameras
+
+    @cached_property
+    def _cameras(self) -> dict[str, Camera]:
         cameras = self.viewpoints.cameras()
         if self.skin:
             return cameras
