@@ -17,7 +17,7 @@ REACH = 6
 """In pixels: Gaussians further apart say nothing of each other."""
 FOUND = 0.3
 """The share of an object that must be there as background."""
-HOPS, VOTERS = 12, 7
+HOPS, VOTERS = 12, 13
 
 
 def with_parked(
