@@ -31,7 +31,8 @@ def time_baseline(baseline: ModuleType, rasterizer: CpuRasterizer) -> float:
     in_view = np.unpackbits(rasterizer._in_view.astype("<u2").view(np.uint8), bitorder="little")
     drawn, ours = rasterizer._splats[np.flatnonzero(in_view)], rasterizer._blended[-1][:3].transpose(1, 2, 0)
     splats, depths = drawn[:, : record.Z].copy(), drawn[:, record.Z].copy()
-    splats[:, record.XX : record.YY + 1] *= np.float32([-2, -1, -2]) / LOG2E
+    ux, uy, vy = drawn[:, record.UX : record.VY + 1].T
+    splats[:, record.UX : record.VY + 1] = np.stack([ux * ux, ux * uy, uy * uy + vy * vy], 1) * (2 / LOG2E)
     splats[:, record.LOG2_OPACITY] = np.exp2(splats[:, record.LOG2_OPACITY])
     start = time.perf_counter()
     image, gradients = baseline.rasterize(splats, depths, ours.shape[1], ours.shape[0])

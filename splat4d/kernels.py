@@ -10,7 +10,6 @@ from typing import Any
 
 import numba.extending
 import numpy as np
-import torch
 from numba import get_num_threads as threads
 from numba import prange
 
@@ -83,7 +82,8 @@ class Workspace:
         """Uninitialised, and aligned to a cache line."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if name not in self._memory or len(self._memory[name]) < size:
-            self._memory[name] = torch.empty(size + size // 4 + 64, dtype=torch.uint8).numpy()
+            memory = np.empty(size + size // 4 + 128, np.uint8)  # unlike torch, NumPy asks for huge pages
+            self._memory[name] = memory[-memory.ctypes.data % 64 :]
         return self._memory[name][:size].view(dtype).reshape(shape)
 
     def per_thread(self, name: str, size: int, dtype: type = np.float32) -> np.ndarray:

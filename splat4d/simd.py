@@ -1,7 +1,7 @@
 """Sixteen float32 lanes for Numba, which does not vectorise branchy loops by itself.
 
-`Lanes` is LLVM's <16 x float> and `Mask` its <16 x i1>. LLVM lowers them to whatever the CPU has, so nothing here is
-particular to AVX-512. Scalars broadcast. Loads and stores take a flat index into a contiguous array, unchecked.
+`Lanes` is LLVM's <16 x float> and `Mask` its <16 x i1>. LLVM lowers them to whatever the CPU has, so nothing here needs
+AVX-512. Scalars broadcast. Loads and stores take a flat index into a contiguous array, unchecked.
 """
 
 import operator
@@ -30,6 +30,8 @@ LANE = np.arange(WIDTH, dtype=np.float32)
 _F32, _I1, _I32, _I64 = ir.FloatType(), ir.IntType(1), ir.IntType(32), ir.IntType(64)
 _FLOATS, _INTS, _BITS = (ir.VectorType(element, WIDTH) for element in (_F32, _I32, _I1))
 _FAST = ("contract", "nsz")
+_POWER_SERIES = 0.01353418, 0.05201146, 0.24144275, 0.69300383, 1.00000259
+"""Of 2**x from 0 to 1, the highest term first."""
 
 
 class _VectorType(types.Type):
@@ -114,18 +116,67 @@ def floor(_: Any, x: types.Type) -> Lowering:
 
 
 @intrinsic
+def shifted(_: Any, left: types.Type, right: types.Type) -> Lowering:
+    """Entry k is the sixteen lanes from lane k on, of the two side by side. Those that go unused cost nothing."""
+    result = types.UniTuple(_LANES, WIDTH)
+
+    def codegen(context: Any, builder: ir.IRBuilder, _: Any, values: list[ir.Value]) -> ir.Value:
+        windows = [_shuffle(builder, values[0], values[1], range(k, k + WIDTH)) for k in range(WIDTH)]
+        return context.make_tuple(builder, result, windows)
+
+    return result(left, right), codegen
+
+
+@intrinsic
 def bits(_: Any, mask: types.Type) -> Lowering:
     """The mask as an integer, lane 0 lowest."""
     return types.int64(mask), _lanewise(lambda builder, m: builder.zext(builder.bitcast(m, ir.IntType(WIDTH)), _I64))
 
 
-@intrinsic
-def _add_to_exponent(_: Any, x: types.Type, low_bits: types.Type) -> Lowering:
-    def build(builder: ir.IRBuilder, x: ir.Value, low_bits: ir.Value) -> ir.Value:
-        shifted = builder.shl(builder.bitcast(low_bits, _INTS), _INTS([23] * WIDTH))
-        return builder.bitcast(builder.add(builder.bitcast(x, _INTS), shifted), _FLOATS)
+def _split_power(context: Any, builder: ir.IRBuilder, x: ir.Value) -> tuple[ir.Value, Callable[[ir.Value], ir.Value]]:
+    """The fraction of x, and what multiplies by 2 to its whole part. AVX-512 has an instruction for each."""
+    if "+avx512dq" in context.codegen().magic_tuple()[2]:
+        name, rest = "llvm.x86.avx512.mask.{}.ps.512", (_FLOATS(None), ir.IntType(WIDTH)(-1), _I32(4))
+        fraction = _call(builder, name.format("reduce"), _FLOATS, x, _I32(9), *rest)
+        return fraction, lambda value: _call(builder, name.format("scalef"), _FLOATS, value, x, *rest)
+    magic = _FLOATS([1.5 * 2**23] * WIDTH)  # adding it leaves the nearest integer in the low bits
+    rounded = builder.fadd(builder.fsub(x, _FLOATS([0.5] * WIDTH)), magic)
+    exponent = builder.shl(builder.bitcast(rounded, _INTS), _INTS([23] * WIDTH))
+    fraction = builder.fsub(x, builder.fsub(rounded, magic))
+    return fraction, lambda value: builder.bitcast(builder.add(builder.bitcast(value, _INTS), exponent), _FLOATS)
 
-    return _LANES(x, low_bits), _lanewise(build)
+
+@intrinsic
+def exp2(_: Any, x: types.Type) -> Lowering:
+    """Within 4e-6 for |x| < 126, and meaningless beyond."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, values: list[ir.Value]) -> ir.Value:
+        fraction, scaled = _split_power(context, builder, values[0])
+        result, *terms = (_FLOATS([term] * WIDTH) for term in _POWER_SERIES)
+        for term in terms:
+            result = builder.fadd(builder.fmul(result, fraction, flags=_FAST), term, flags=_FAST)
+        return scaled(result)
+
+    return _LANES(_LANES), codegen
+
+
+@intrinsic
+def as_integers(_: Any, x: types.Type) -> Lowering:
+    """Lanes that hold the bits of int32s, to be stored and read back by `load_integer`."""
+    return _LANES(x), _lanewise(lambda builder, x: builder.bitcast(builder.fptosi(x, _INTS), _FLOATS))
+
+
+@intrinsic
+def byte_span(_: Any, start: types.Type, stop: types.Type, byte: types.Type, others: types.Type) -> Lowering:
+    """`others`, with the bits from `start` up to `stop` set in one byte of each lane. Both lie from 0 to 8."""
+
+    def build(builder: ir.IRBuilder, start: ir.Value, stop: ir.Value, byte: ir.Value, others: ir.Value) -> ir.Value:
+        ones = builder.shl(_INTS([-1] * WIDTH), builder.shl(builder.fptosi(byte, _INTS), _INTS([3] * WIDTH)))
+        above, beyond = (builder.shl(ones, builder.fptosi(end, _INTS)) for end in (start, stop))
+        span = builder.and_(above, builder.not_(beyond))
+        return builder.bitcast(builder.or_(span, builder.bitcast(others, _INTS)), _FLOATS)
+
+    return _LANES(start, stop, byte, others), _lanewise(build)
 
 
 @intrinsic
@@ -189,6 +240,17 @@ def store_if(_: Any, array: types.Type, at: types.Type, mask: types.Type, value:
         _masked_store(builder, _address(context, builder, signature, values), values[3], values[2])
 
     return types.void(array, at, mask, _LANES), codegen
+
+
+@intrinsic
+def load_integer(_: Any, array: types.Type, at: types.Type) -> Lowering:
+    """The int32 whose bits lie there."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, *call: Any) -> ir.Value:
+        address = builder.bitcast(_address(context, builder, *call), _I32.as_pointer())
+        return builder.sext(builder.load(address, typ=_I32), _I64)
+
+    return types.int64(array, at), codegen
 
 
 @intrinsic
@@ -284,21 +346,19 @@ def smaller(a: Lanes, b: Lanes) -> Lanes:
 
 
 @helper
+def clamp(x: Lanes, low: Lanes, high: Lanes) -> Lanes:
+    """`low` for NaN."""
+    return smaller(larger(x, low), high)
+
+
+@helper
 def sign(x: Lanes) -> Lanes:
     return where(x > 0, 1.0, where(x < 0, -1.0, 0.0))
 
 
 @helper
-def exp2(x: Lanes) -> Lanes:
-    """Within 4e-6 for |x| < 126, and meaningless beyond."""
-    rounded = x + 12582912.0  # adding 1.5 * 2**23 leaves the nearest integer in the low bits
-    f = x - (rounded - 12582912.0)
-    return _add_to_exponent(1.0 + f * (0.69312420 + f * (0.24022098 + f * (0.05590643 + f * 0.00967127))), rounded)
-
-
-@helper
 def exp(x: Lanes) -> Lanes:
-    return exp2(smaller(larger(x * LOG2E, -120.0), 120.0))
+    return exp2(clamp(x * LOG2E, -120.0, 120.0))
 
 
 @helper

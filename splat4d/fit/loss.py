@@ -56,9 +56,9 @@ class PictureLoss:
         grads, error = array("grads", PLANES, height, width), array("error", height, width)
         weights = (np.divide(self.weights, [3, 3, 1]) / (height * width)).astype(np.float32)
         pictures = planes.numpy(), target.image.numpy(), target.depth.numpy().view(np.uint16), gain.numpy()
-        sums = np.zeros((4 * bands, 3), np.float32)
+        sums = np.zeros((height, 3), np.float32)
         scratch = self._workspace.per_thread("scratch", loss_kernel.scratch_size(width))
-        loss_kernel.picture_loss(len(sums), *pictures, weights, grads, error, sums, scratch)
+        loss_kernel.picture_loss(bands, bands, *pictures, weights, grads, error, sums, scratch)
         return Loss(*map(torch.from_numpy, (sums.sum(0) * weights, grads, error)))
 
 

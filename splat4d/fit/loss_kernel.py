@@ -1,4 +1,4 @@
-"""The CPU form of the picture loss. Rows stream through two rings of eleven, so SSIM's maps never leave the cache."""
+"""The CPU form of the picture loss. Rows stream through two rings, so SSIM's maps never leave the cache."""
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from splat4d.simd import (
     floor,
     load,
     load_if,
+    shifted,
     sign,
     store,
     store_if,
@@ -24,42 +25,57 @@ from splat4d.simd import (
 RADIUS, TAPS = 5, 11
 WINDOW = np.exp(-0.5 * (np.arange(-RADIUS, RADIUS + 1, dtype=np.float32) / 1.5) ** 2)
 WINDOW /= WINDOW.sum()
-TWO_WINDOWS = np.tile(WINDOW, 2)
 C1, C2 = 0.01**2, 0.03**2
-# Lines of scratch memory: the row about to be blurred, then a ring for each of four moments and three derivatives.
-MOMENTS, DERIVATIVES, LINES = 4, 4 + 4 * TAPS, 4 + 7 * TAPS
+BLOCK, RING = 4, 16
+"""Rows that are blurred downwards together, so that they share their loads; and the rows that a ring holds."""
+# Lines of scratch memory: a block of four maps blurred downwards, then rings for four moments and three derivatives.
+MOMENTS, DERIVATIVES, LINES = 4 * BLOCK, 4 * BLOCK + 4 * RING, 4 * BLOCK + 7 * RING
 
 
 def scratch_size(width: int) -> int:
-    return LINES * (-(-width // WIDTH) + 2) * WIDTH  # a vector of zeros either side of each line
+    return LINES * (-(-width // WIDTH) + 2 | 1) * WIDTH  # a vector of zeros either side; odd, to spread over the cache
 
 
 @helper
-def _blur_across(scratch: np.ndarray, pitch: int, maps: int, ring: int, row: int, width: int) -> None:
-    for line in range(maps):
-        target = (ring + line * TAPS + (row + TAPS) % TAPS) * pitch
-        for x in range(WIDTH, WIDTH + width, WIDTH):
-            at = line * pitch + x
-            blurred = load(scratch, at) * WINDOW[RADIUS]
-            for tap in range(1, RADIUS + 1):
-                blurred += (load(scratch, at - tap) + load(scratch, at + tap)) * WINDOW[RADIUS + tap]
-            store(scratch, target + x, blurred)
-
-
-@helper
-def _ring_weights(row: int) -> tuple[float, ...]:
-    """The window, centred on `row`, in the order of the ring's slots."""
-    k = RADIUS + TAPS - (row + TAPS) % TAPS
-    w = TWO_WINDOWS[k % TAPS :]
-    return w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10]
-
-
-@helper
-def _blur_down(scratch: np.ndarray, pitch: int, ring: int, x: int, weights: tuple[float, ...]) -> Lanes:
-    blurred = broadcast(0.0)
-    for slot in range(TAPS):
-        blurred += load(scratch, (ring + slot) * pitch + WIDTH + x) * weights[slot]
+def _windowed(taps: tuple[Lanes, ...]) -> Lanes:
+    blurred = taps[RADIUS] * WINDOW[RADIUS]
+    for tap in range(RADIUS):
+        blurred += (taps[tap] + taps[TAPS - 1 - tap]) * WINDOW[tap]
     return blurred
+
+
+@helper
+def _ring_at(pitch: int, ring: int, line: int, row: int) -> int:
+    return (ring + line * RING + row % RING) * pitch + WIDTH
+
+
+@helper
+def _two_rows(scratch: np.ndarray, pitch: int, ring: int, line: int, row: int, x: int) -> tuple[Lanes, Lanes]:
+    return load(scratch, _ring_at(pitch, ring, line, row) + x), load(scratch, _ring_at(pitch, ring, line, row + 1) + x)
+
+
+@helper
+def _blur_down(scratch: np.ndarray, pitch: int, ring: int, maps: int, top: int, width: int) -> None:
+    """The block of rows from `top` on."""
+    for line in range(maps):
+        for x in range(0, width, WIDTH):
+            where_from, row = (scratch, pitch, ring, line), top - RADIUS
+            rows = _two_rows(*where_from, row, x) + _two_rows(*where_from, row + 2, x)
+            more = _two_rows(*where_from, row + 4, x) + _two_rows(*where_from, row + 6, x)
+            last = _two_rows(*where_from, row + 8, x) + _two_rows(*where_from, row + 10, x)
+            taps, at = rows + more + last + _two_rows(*where_from, row + 12, x), line * BLOCK * pitch + WIDTH + x
+            store(scratch, at, _windowed(taps))
+            store(scratch, at + pitch, _windowed(taps[1:]))
+            store(scratch, at + 2 * pitch, _windowed(taps[2:]))
+            store(scratch, at + 3 * pitch, _windowed(taps[3:]))
+
+
+@helper
+def _blur_across(scratch: np.ndarray, pitch: int, line: int, offset: int, x: int) -> Lanes:
+    """Of one row of the block. Shuffles are cheaper than loads that straddle two cache lines."""
+    at = (line * BLOCK + offset) * pitch + WIDTH + x
+    middle = load(scratch, at)
+    return _windowed(shifted(load(scratch, at - WIDTH), middle)[11:] + shifted(middle, load(scratch, at + WIDTH))[:6])
 
 
 @helper
@@ -70,66 +86,66 @@ def _pixels(plane: np.ndarray, image: np.ndarray, gain: float, row: int, x: int)
 
 
 @helper
-def _colour_band(
+def _ssim_row(scratch: np.ndarray, pitch: int, row: int, offset: int, width: int, is_inside: bool) -> float:
+    """Puts half of SSIM's derivatives in their rings, and gives the sum of 1 - SSIM."""
+    dissimilarity = broadcast(0.0)
+    for x in range(0, width, WIDTH):
+        mean_a, mean_b = _blur_across(scratch, pitch, 0, offset, x), _blur_across(scratch, pitch, 1, offset, x)
+        cross, power = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
+        light, structure = 2.0 * cross + C1, 2.0 * (_blur_across(scratch, pitch, 3, offset, x) - cross) + C2
+        light_norm, structure_norm = power + C1, _blur_across(scratch, pitch, 2, offset, x) - power + C2
+        inside = first(width - x if is_inside else 0)
+        inverse = where(inside, 1.0 / (light_norm * structure_norm), 0.0)
+        ssim = light * structure * inverse
+        by_mean = (mean_b * (structure - light) - mean_a * ssim * (structure_norm - light_norm)) * inverse
+        for line, half_derivative in enumerate((by_mean, -ssim * light_norm * inverse, light * inverse)):
+            store(scratch, _ring_at(pitch, DERIVATIVES, line, row) + x, half_derivative)
+        dissimilarity += where(inside, 1.0 - ssim, 0.0)
+    return total(dissimilarity)
+
+
+@helper
+def _ssim_band(
     plane: np.ndarray,
     image: np.ndarray,
     gain: float,
     top: int,
     bottom: int,
-    weights: np.ndarray,
+    weight: float,
     grads: np.ndarray,
     sums: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    height, width = plane.shape
-    pitch, l1, dissimilarity = len(scratch) // LINES, broadcast(0.0), broadcast(0.0)
+    """Adds to `grads` and `sums`. Each of the three stages runs RADIUS rows behind the one before."""
+    (height, width), pitch = plane.shape, len(scratch) // LINES
     for at in range(0, MOMENTS * pitch, WIDTH):
         store(scratch, at, broadcast(0.0))
-    for newest in range(top - 2 * RADIUS, bottom + 2 * RADIUS):
-        for x in range(0, width, WIDTH):
-            a, b, _ = _pixels(plane, image, gain, newest, x)
-            for line, value in enumerate((a, b, a * a + b * b, a * b)):
-                store(scratch, line * pitch + WIDTH + x, value)
-        _blur_across(scratch, pitch, 4, MOMENTS, newest, width)
-        if newest < top:
+    for newest in range(top - 2 * RADIUS, bottom + 2 * RADIUS, BLOCK):
+        for row in range(newest, newest + BLOCK):
+            for x in range(0, width, WIDTH):
+                a, b, _ = _pixels(plane, image, gain, row, x)
+                for line, value in enumerate((a, b, a * a + b * b, a * b)):
+                    store(scratch, _ring_at(pitch, MOMENTS, line, row) + x, value)
+        if newest + BLOCK <= top:
             continue
 
-        row, window = newest - RADIUS, _ring_weights(newest - RADIUS)
-        for x in range(0, width, WIDTH):
-            mean_a, mean_b = (
-                _blur_down(scratch, pitch, MOMENTS, x, window),
-                _blur_down(scratch, pitch, MOMENTS + TAPS, x, window),
-            )
-            cross, power = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
-            light, structure = (
-                2.0 * cross + C1,
-                2.0 * (_blur_down(scratch, pitch, MOMENTS + 3 * TAPS, x, window) - cross) + C2,
-            )
-            light_norm, structure_norm = (
-                power + C1,
-                _blur_down(scratch, pitch, MOMENTS + 2 * TAPS, x, window) - power + C2,
-            )
-            inside = first(width - x if 0 <= row < height else 0)
-            inverse = where(inside, 1.0 / (light_norm * structure_norm), 0.0)
-            ssim = light * structure * inverse
-            by_mean = (mean_b * (structure - light) - mean_a * ssim * (structure_norm - light_norm)) * inverse
-            for line, half_derivative in enumerate((by_mean, -ssim * light_norm * inverse, light * inverse)):
-                store(scratch, line * pitch + WIDTH + x, half_derivative)
+        start = newest - RADIUS
+        _blur_down(scratch, pitch, MOMENTS, 4, start, width)
+        for row in range(start, start + BLOCK):
+            dissimilarity = _ssim_row(scratch, pitch, row, row - start, width, 0 <= row < height)
             if top <= row < bottom:
-                dissimilarity += where(inside, 1.0 - ssim, 0.0)
-        _blur_across(scratch, pitch, 3, DERIVATIVES, row, width)
-        if row - RADIUS < top:
-            continue
+                sums[row, 1] += dissimilarity
 
-        row, window = row - RADIUS, _ring_weights(row - RADIUS)
-        for x in range(0, width, WIDTH):
-            a, b, inside = _pixels(plane, image, gain, row, x)
-            d_ssim = _blur_down(scratch, pitch, DERIVATIVES, x, window)
-            d_ssim += a * _blur_down(scratch, pitch, DERIVATIVES + TAPS, x, window)
-            d_ssim += b * _blur_down(scratch, pitch, DERIVATIVES + 2 * TAPS, x, window)
-            store_if(grads, row * width + x, inside, (sign(a - b) * weights[0] - d_ssim * (2 * weights[1])) * gain)
-            l1 += abs(a - b)
-    sums[0], sums[1] = total(l1), total(dissimilarity)
+        start -= RADIUS
+        _blur_down(scratch, pitch, DERIVATIVES, 3, start, width)
+        for row in range(max(start, top), min(start + BLOCK, bottom)):
+            for x in range(0, width, WIDTH):
+                a, b, inside = _pixels(plane, image, gain, row, x)
+                d_ssim = _blur_across(scratch, pitch, 0, row - start, x)
+                d_ssim += a * _blur_across(scratch, pitch, 1, row - start, x)
+                d_ssim += b * _blur_across(scratch, pitch, 2, row - start, x)
+                at = row * width + x
+                store_if(grads, at, inside, load_if(grads, at, inside) - d_ssim * (2 * weight * gain))
 
 
 @helper
@@ -141,36 +157,39 @@ def _half_float(pattern: Lanes) -> Lanes:
 
 
 @helper
-def _depth_and_error_band(
+def _absolute_row(
     planes: np.ndarray,
     image: np.ndarray,
     depth: np.ndarray,
     gain: np.ndarray,
-    top: int,
-    bottom: int,
-    weight: float,
+    row: int,
+    weights: np.ndarray,
     grads: np.ndarray,
     error: np.ndarray,
-) -> float:
-    size, stop, relative = depth.size, bottom * depth.shape[1], broadcast(0.0)
-    for at in range(top * depth.shape[1], stop, WIDTH):
+) -> tuple[float, float]:
+    """Fills `grads` and `error`, and gives the sums of L1 and of the relative error in depth."""
+    size, stop, l1, relative = depth.size, (row + 1) * depth.shape[1], broadcast(0.0), broadcast(0.0)
+    for at in range(row * depth.shape[1], stop, WIDTH):
         inside, absolute = first(stop - at), broadcast(0.0)
         for channel in range(3):
             pixel = channel * size + at
-            absolute += abs(load_if(planes, pixel, inside) * gain[channel] - load_if(image, pixel, inside) * (1 / 255))
+            difference = load_if(planes, pixel, inside) * gain[channel] - load_if(image, pixel, inside) * (1 / 255)
+            store_if(grads, pixel, inside, sign(difference) * (weights[0] * gain[channel]))
+            absolute += abs(difference)
         store_if(error, at, inside, absolute * (1 / 3))
         truth = _half_float(load_if(depth, at, inside))
         difference, inverse = load_if(planes, DEPTH * size + at, inside) - truth, where(truth > 0, 1.0 / truth, 0.0)
-        relative += abs(difference) * inverse
-        store_if(grads, DEPTH * size + at, inside, sign(difference) * inverse * weight)
+        l1, relative = l1 + absolute, relative + abs(difference) * inverse
+        store_if(grads, DEPTH * size + at, inside, sign(difference) * inverse * weights[2])
         store_if(grads, ACCUMULATION * size + at, inside, broadcast(0.0))
-    return total(relative)
+    return total(l1), total(relative)
 
 
 @kernel
 def picture_loss(
-    job: int,
+    band: int,
     thread: int,
+    bands: int,
     planes: np.ndarray,
     image: np.ndarray,
     depth: np.ndarray,
@@ -181,20 +200,10 @@ def picture_loss(
     sums: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """A job is a band of rows in one channel, depth being the fourth. Its unweighted terms go in `sums`."""
-    bands, height = len(sums) // 4, len(depth)
-    channel, top, bottom = job // bands, job % bands * height // bands, (job % bands + 1) * height // bands
-    if channel == DEPTH:
-        sums[job, 2] = _depth_and_error_band(planes, image, depth, gain, top, bottom, weights[2], grads, error)
-    else:
-        _colour_band(
-            planes[channel],
-            image[channel],
-            gain[channel],
-            top,
-            bottom,
-            weights,
-            grads[channel],
-            sums[job],
-            scratch[thread],
-        )
+    """Each row's unweighted terms go in `sums` [H, 3], so that they do not depend on the number of bands."""
+    top, bottom = band * len(depth) // bands, (band + 1) * len(depth) // bands
+    for row in range(top, bottom):
+        sums[row, 0], sums[row, 2] = _absolute_row(planes, image, depth, gain, row, weights, grads, error)
+    for channel in range(3 if weights[1] else 0):
+        pictures = planes[channel], image[channel], gain[channel]
+        _ssim_band(*pictures, top, bottom, weights[1], grads[channel], sums, scratch[thread])

@@ -16,19 +16,19 @@ from splat4d.scene.gaussians import (
 )
 from splat4d.scene.harmonics import DC, spherical_basis
 from splat4d.simd import (
+    LOG2E,
     WIDTH,
     Lanes,
     Mask,
     Vector,
     broadcast,
+    clamp,
     dot,
     exp,
-    larger,
     load_if,
     mix,
     product,
     rotate,
-    smaller,
     sqrt,
     store,
     store_if,
@@ -109,7 +109,7 @@ def slope_limits(shot: Shot, axis: int) -> tuple[float, float]:
 def _jacobian_row(shot: Shot, axis: int, offset: Lanes, inverse_z: Lanes) -> Vector:
     low, high = slope_limits(shot, axis)
     zoom = inverse_z * shot.intrinsics[axis, axis]
-    slope = smaller(larger(offset * inverse_z, low), high)
+    slope = clamp(offset * inverse_z, low, high)
     return mix(zoom, camera_axis(shot, axis), -zoom * slope, camera_axis(shot, 2))
 
 
@@ -139,6 +139,15 @@ def project_group(table: np.ndarray, at: int, mask: Mask, shot: Shot, elapsed: L
     a, b = product(x_local, scales), product(y_local, scales)
     xx, xy, yy = dot(a, a) + BLUR, dot(a, b), dot(b, b) + BLUR
     return Projected((x, y, z), x_row, y_row, w, axis, inverse_norm, scales, x_local, y_local, a, b, xx, xy, yy)
+
+
+@helper
+def whitening(p: Projected) -> Vector:
+    """A splat's UX, UY and VY. They are not finite if the covariance is singular."""
+    inverse = 1.0 / p.yy
+    slant = p.xy * inverse
+    ux = sqrt((0.5 * LOG2E) / (p.xx - p.xy * slant))
+    return ux, -ux * slant, sqrt((0.5 * LOG2E) * inverse)
 
 
 @helper

@@ -6,8 +6,8 @@ import numpy as np
 
 from splat4d.kernels import helper, kernel
 from splat4d.render.conventions import LOG2_MIN_ALPHA
-from splat4d.render.cpu.footprint import BASIS, Shot, load_row, load_rows, project_group, store_basis, timing
-from splat4d.render.cpu.splats import GHOST, QUAD, share_range, tile_box
+from splat4d.render.cpu.footprint import BASIS, Shot, load_row, load_rows, project_group, store_basis, timing, whitening
+from splat4d.render.cpu.splats import GHOST, TILE, share_range, tile_box
 from splat4d.scene.gaussians import (
     COLOUR,
     LIFETIME,
@@ -18,6 +18,7 @@ from splat4d.simd import (
     WIDTH,
     Lanes,
     Mask,
+    as_integers,
     bits,
     broadcast,
     exp,
@@ -36,10 +37,11 @@ from splat4d.simd import (
 
 
 @helper
-def _quad_span(centre: Lanes, reach: Lanes, size: int) -> tuple[Lanes, Lanes, Mask]:
-    """The first and last quad with a pixel centre within reach, and whether there is one."""
+def _tile_span(centre: Lanes, reach: Lanes, size: int) -> tuple[Lanes, Lanes, Mask]:
+    """The first tile with a pixel centre within reach, how many have one, and whether any has."""
     low, high = larger(-floor(reach + 0.5 - centre), 0.0), smaller(floor(centre + reach - 0.5), size - 1.0)
-    return floor(low * (1 / QUAD)), floor(high * (1 / QUAD)), (low < high + 0.5) & (reach > 0)
+    start = floor(low * (1 / TILE))
+    return as_integers(start), as_integers(floor(high * (1 / TILE)) - start + 1.0), (low < high + 0.5) & (reach > 0)
 
 
 @helper
@@ -52,15 +54,15 @@ def _splat_group(table: np.ndarray, at: int, shot: Shot, scratch: np.ndarray) ->
     if not bits(mask):
         return 0
     p = project_group(table, at, mask, shot, elapsed)
-    z, determinant = p.position[2], p.xx * p.yy - p.xy * p.xy
+    z, (ux, uy, vy) = p.position[2], whitening(p)
     x = p.position[0] / z * shot.intrinsics[0, 0] + shot.intrinsics[0, 2]
     y = p.position[1] / z * shot.intrinsics[1, 1] + shot.intrinsics[1, 2]
     log2_opacity = -log2(1.0 + exp(-load_row(table, OPACITY_LOGIT, at, mask))) - 0.5 * LOG2E * age * age
     log2_opacity += shot.log2_opacity
     reach = (log2_opacity - LOG2_MIN_ALPHA) * (2 / LOG2E)  # squared, in standard deviations
-    left, right, across = _quad_span(x, sqrt(reach * p.xx), shot.width)
-    top, bottom, down = _quad_span(y, sqrt(reach * p.yy), shot.height)
-    mask = mask & across & down & (z > shot.near) & (determinant > 0) & (abs(x) + abs(y) < np.inf)
+    left, columns, across = _tile_span(x, sqrt(reach * p.xx), shot.width)
+    top, rows, down = _tile_span(y, sqrt(reach * p.yy), shot.height)
+    mask = mask & across & down & (z > shot.near) & (ux > 0) & (abs(x) + abs(y) + ux < np.inf)
     if not bits(mask):
         return 0
 
@@ -70,9 +72,8 @@ def _splat_group(table: np.ndarray, at: int, shot: Shot, scratch: np.ndarray) ->
         for term in range(shot.directions):
             coefficients = load_rows(table, COLOUR + 3 * (order * shot.directions + term), at, mask)
             rgb = mix(1.0, rgb, load(scratch, BASIS + term * WIDTH) * shot.cosines[order], coefficients)
-    k = -0.5 * LOG2E / determinant
     red, green, blue = larger(rgb[0], 0.0), larger(rgb[1], 0.0), larger(rgb[2], 0.0)
-    fields = x, y, k * p.yy, -2.0 * k * p.xy, k * p.xx, log2_opacity, red, green, blue, z, left, right, top, bottom
+    fields = x, y, ux, uy, vy, log2_opacity, red, green, blue, z, left, top, columns, rows
     for field in range(len(fields)):
         store(scratch, field * WIDTH, fields[field])
     store(scratch, GHOST * WIDTH, broadcast(shot.ghost))
@@ -104,7 +105,7 @@ def project(
             lane = lowest_bit(lanes)
             lanes &= lanes - 1
             store(splats, (group * WIDTH + lane) * WIDTH, load(scratch, lane * WIDTH))
-            left, right, top, bottom = tile_box(splats, group * WIDTH + lane)
-            for row in range(top, bottom + 1):
-                for column in range(left, right + 1):
+            left, top, columns, rows = tile_box(splats, group * WIDTH + lane)
+            for row in range(top, top + rows):
+                for column in range(left, left + columns):
                     counts[share, row, column] += 1

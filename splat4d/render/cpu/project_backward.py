@@ -19,6 +19,7 @@ from splat4d.render.cpu.footprint import (
     store_rows,
     timing,
     to_world,
+    whitening,
 )
 from splat4d.render.cpu.splats import share_range, tile_box
 from splat4d.scene.gaussians import (
@@ -33,6 +34,7 @@ from splat4d.scene.gaussians import (
 )
 from splat4d.simd import (
     LANE,
+    LOG2E,
     WIDTH,
     Lanes,
     Mask,
@@ -44,6 +46,7 @@ from splat4d.simd import (
     exp,
     load,
     mix,
+    prefetch,
     product,
     rotate,
     sqrt,
@@ -52,6 +55,8 @@ from splat4d.simd import (
     where,
 )
 
+LOOK_AHEAD = 32
+
 
 @helper
 def _sum_pairs(group: int, lanes: int, splats: np.ndarray, pair_sums: np.ndarray, scratch: np.ndarray) -> None:
@@ -59,9 +64,11 @@ def _sum_pairs(group: int, lanes: int, splats: np.ndarray, pair_sums: np.ndarray
     for lane in range(WIDTH):
         sums, index = broadcast(0.0), group * WIDTH + lane
         if lanes >> lane & 1:
-            left, right, top, bottom = tile_box(splats, index)
+            _, _, columns, rows = tile_box(splats, index)
             start = record.first_pair(splats, index)
-            for pair in range(start, start + (right - left + 1) * (bottom - top + 1)):
+            prefetch(pair_sums, (start + LOOK_AHEAD) * WIDTH)
+            prefetch(pair_sums, (start + LOOK_AHEAD + 1) * WIDTH)
+            for pair in range(start, start + columns * rows):
                 sums += load(pair_sums, pair * WIDTH)
             clamped = (abs(load(LANE, 0) - record.GREEN) < 2) & (load(splats, index * WIDTH) < 1e-30)
             sums = where(clamped, 0.0, sums)  # a channel held at zero passes no gradient
@@ -103,16 +110,13 @@ def _group_gradients(
     store_basis(scratch, shot, p.position)
     _colour_gradients(table, at, mask, shot, scratch, grads)
 
-    # With Q the inverse covariance, the centre's gradient is Q (MX, MY),
-    # and the covariance's is Q [[MXX, MXY], [MXY, MYY]] Q / 2.
-    inverse = 1.0 / (p.xx * p.yy - p.xy * p.xy)
-    qa, qb, qc = p.yy * inverse, -p.xy * inverse, p.xx * inverse
-    mx, my = _sum(scratch, record.MX), _sum(scratch, record.MY)
-    mxx, mxy, myy = _sum(scratch, record.MXX), _sum(scratch, record.MXY), _sum(scratch, record.MYY)
-    d_x, d_y = qa * mx + qb * my, qb * mx + qc * my
-    gxx = qa * (qa * mxx + 2.0 * qb * mxy) + qb * qb * myy
-    gxy = qa * (qb * mxx + qc * mxy) + qb * (qb * mxy + qc * myy)
-    gyy = qc * (qc * myy + 2.0 * qb * mxy) + qb * qb * mxx
+    # With W = [[ux, uy], [0, vy]], the centre's gradient is Wᵀ (MU, MV),
+    # and the covariance's is Wᵀ [[MUU, MUV], [MUV, MVV]] W / 2.
+    ux, uy, vy = product(whitening(p), (2 / LOG2E, 2 / LOG2E, 2 / LOG2E))
+    mu, mv = _sum(scratch, record.MU), _sum(scratch, record.MV)
+    muu, muv, mvv = _sum(scratch, record.MUU), _sum(scratch, record.MUV), _sum(scratch, record.MVV)
+    d_x, d_y = ux * mu, uy * mu + vy * mv
+    gxx, gxy, gyy = ux * ux * muu, ux * (uy * muu + vy * muv), uy * (uy * muu + 2.0 * vy * muv) + vy * vy * mvv
     d_a, d_b = mix(gxx, p.x_footprint, gxy, p.y_footprint), mix(gxy, p.x_footprint, gyy, p.y_footprint)
     store_rows(grads, LOG_SCALE, at, mask, mix(1.0, product(d_a, p.x_footprint), 1.0, product(d_b, p.y_footprint)))
 

@@ -49,9 +49,17 @@ class CpuRasterizer:
 
         planes = array("planes", PLANES, camera.height, camera.width)
         self._states = self._workspace.per_thread("states", blend.STATE)
-        self._blended = self._splats, starts, entries, hits, planes
+        order = np.diff(-starts).argsort()  # the fullest first, so that the threads finish together
+        self._blended = order, self._splats, starts, entries, hits, planes
         histograms = self._workspace.per_thread("histograms", tiles.DIGITS, dtype=np.int32)
-        blend.blend(self._tiles, *self._blended, np.array(ghost_levels(layers), np.float32), self._states, histograms)
+        blend.blend(
+            self._tiles,
+            *self._blended,
+            np.array(ghost_levels(layers), np.float32),
+            self._states,
+            self._scratch,
+            histograms,
+        )
         return torch.from_numpy(planes)
 
     def backward(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from splat4d.kernels import helper
+from splat4d.simd import WIDTH, load_integer
 
 QUAD = 4
 """The side of the square of pixels that one vector covers."""
@@ -10,14 +11,14 @@ TILE_QUADS = 8
 """The side of a tile in quads, so that a tile's quads are the bits of one integer."""
 TILE = QUAD * TILE_QUADS
 
-# A splat is a projected Gaussian: log2(alpha) = LOG2_OPACITY + XX dx² + XY dx dy + YY dy². Its box is in quads.
-X, Y, XX, XY, YY, LOG2_OPACITY, RED, GREEN, BLUE, Z, LEFT, RIGHT, TOP, BOTTOM = range(14)
-FIRST_PAIR = 14
-"""An int32: where the splat's run of (splat, tile) pairs starts."""
+# A splat is a projected Gaussian: log2(alpha) = LOG2_OPACITY - u² - v², where u = UX dx + UY dy and v = VY dy.
+X, Y, UX, UY, VY, LOG2_OPACITY, RED, GREEN, BLUE, Z = range(10)
+# These are int32s: its box of tiles, and where its run of (splat, tile) pairs starts.
+LEFT, TOP, COLUMNS, ROWS, FIRST_PAIR = range(10, 15)
 GHOST = 15
 
 # A pair's sums over its pixels: moments of the gradient on log(alpha), gradients on colour and depth, and tallies.
-M, MX, MY, MXX, MXY, MYY, D_RED, D_GREEN, D_BLUE, D_Z, SUM_WEIGHT, SUM_BLAME = range(12)
+M, MU, MV, MUU, MUV, MVV, D_RED, D_GREEN, D_BLUE, D_Z, SUM_WEIGHT, SUM_BLAME = range(12)
 
 SHARES = 128
 """The Gaussians are cut into this many jobs whatever the number of threads, so results do not depend on it."""
@@ -30,17 +31,17 @@ def share_range(share: int, groups: int) -> range:
 
 
 @helper
-def quad_box(splats: np.ndarray, index: int) -> tuple[int, int, int, int]:
-    """Left, right, top and bottom, all inclusive."""
-    return int(splats[index, LEFT]), int(splats[index, RIGHT]), int(splats[index, TOP]), int(splats[index, BOTTOM])
-
-
-@helper
 def tile_box(splats: np.ndarray, index: int) -> tuple[int, int, int, int]:
-    left, right, top, bottom = quad_box(splats, index)
-    return left >> 3, right >> 3, top >> 3, bottom >> 3
+    """Left, top, columns and rows."""
+    at = index * WIDTH
+    return (
+        load_integer(splats, at + LEFT),
+        load_integer(splats, at + TOP),
+        load_integer(splats, at + COLUMNS),
+        load_integer(splats, at + ROWS),
+    )
 
 
 @helper
 def first_pair(splats: np.ndarray, index: int) -> int:
-    return int(np.float32(splats[index, FIRST_PAIR]).view(np.int32))
+    return load_integer(splats, index * WIDTH + FIRST_PAIR)

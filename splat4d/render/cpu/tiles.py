@@ -47,9 +47,9 @@ def scatter(
             lanes &= lanes - 1
             entry = np.int64(np.float32(splats[index, Z]).view(np.int32)) << INDEX_BITS | index
             splats[index, FIRST_PAIR] = np.int32(pair).view(np.float32)
-            left, right, top, bottom = tile_box(splats, index)
-            for row in range(top, bottom + 1):
-                for column in range(left, right + 1):
+            left, top, columns, rows = tile_box(splats, index)
+            for row in range(top, top + rows):
+                for column in range(left, left + columns):
                     entries[cursors[share, row, column]] = entry
                     cursors[share, row, column] += 1
                     pair += 1
