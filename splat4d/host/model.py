@@ -26,6 +26,7 @@ from splat4d.scene.scene import Scene
 
 if TYPE_CHECKING:
     from splat4d.edit.edited import EditedScene
+    from splat4d.long.workshop import Workshop
     from splat4d.render.outputs import Outputs
     from splat4d.splits import Splits
 
@@ -72,7 +73,16 @@ class SceneModel(Model):
     def start_fit(self, splits: "Splits", steps: int | None) -> Fitting:
         """With no number of steps, the method chooses."""
 
-    def prepare_to_train(self, splits: "Splits", steps: int | None) -> None:
+    def window_frames(self) -> int | None:
+        """The length of the windows into which a long recording is cut. With None, it trains whole."""
+        return None
+
+    def is_ready(self, step: int) -> bool:
+        """Not while other machines are still working on it."""
+        return True
+
+    def prepare_to_train(self, splits: "Splits", steps: int | None, workshop: "Workshop | None") -> None:
+        self.workshop = workshop
         self.fit = self.start_fit(splits, steps)
         train, held_out = (
             [(v.camera_name, v.time, v.camera) for v in r.views] for r in (splits.train, splits.held_out)
@@ -138,7 +148,7 @@ class SceneModel(Model):
             return self.get_outputs_for_camera(ray_bundle)
         scene = self.current_scene()
         ray = along_ray(ray_bundle.origins.flatten().tolist(), ray_bundle.directions.flatten().nan_to_num().tolist())
-        return {"depth": draw([scene.layer(scene.span[0])], clipped(ray, scene.near)).depth[0]}
+        return {"depth": draw(scene.layers(scene.span[0]), clipped(ray, scene.near)).depth[0]}
 
     def get_rgba_image(self, outputs: "Outputs", output_name: str = "rgb") -> Tensor:
         return outputs.matte()
