@@ -56,6 +56,14 @@ def test_opaque_and_overlapping_gaussians_close_pixels_as_gsplat_does():
         assert relative_error(ours, theirs) < 2e-3
 
 
+def test_long_thin_splats_lose_no_pixel_to_culling():
+    torch.manual_seed(2)
+    gaussians, camera = random_gaussians(60, size=0.003, opacity_logit=2), random_camera(130, 100)
+    gaussians.log_scales[:, 0] = -0.7
+    actual, expected = (each.forward(gaussians, camera, 4.3)[4] for each in (CpuRasterizer(), GsplatRasterizer()))
+    assert expected.any() and ((actual - expected).abs() > 1e-3).sum() <= 3  # rounding decides a few alphas of 1/255
+
+
 @pytest.mark.parametrize("count", [0, 1, 15, 16, 17])
 def test_any_number_of_gaussians_and_a_single_pixel(count):
     torch.manual_seed(0)
@@ -84,13 +92,13 @@ def test_the_result_does_not_depend_on_the_number_of_threads():
     assert all(map(torch.equal, together, alone))
 
 
-@given(seeds, st.integers(1, 90), st.integers(1, 90))
-def test_loss_matches_torch(seed, width, height):
+@given(seeds, st.integers(1, 90), st.integers(1, 90), st.sampled_from([0.2, 0]))
+def test_loss_matches_torch(seed, width, height, ssim_weight):
     torch.manual_seed(seed)
     planes, gain = torch.rand(5, height, width), 1 + 0.1 * torch.randn(3)
     depth = (torch.randn(height, width).exp() * (torch.rand(height, width) > 0.2)).half()
     target = loss.Target((255 * (0.7 * planes[:3] + 0.3 * torch.rand(3, height, width))).byte(), depth)
-    picture_loss = loss.PictureLoss(0.2, 0.3)
+    picture_loss = loss.PictureLoss(ssim_weight, 0.3)
     actual, expected = picture_loss.with_numba(planes, target, gain), picture_loss.with_torch(planes, target, gain)
     torch.testing.assert_close(actual.terms, expected.terms, atol=1e-5, rtol=1e-4)
     torch.testing.assert_close(actual.error, expected.error)

@@ -1,8 +1,10 @@
 """Poses, masks and depth from pictures alone, against the demo scene's truth."""
 
+import os
 from dataclasses import replace
 
 import cv2
+import huggingface_hub
 import numpy as np
 import pytest
 import torch
@@ -21,7 +23,7 @@ from splat4d.prepare.bundle import Bundle
 from splat4d.prepare.corners import Corners
 from splat4d.prepare.outlines import pieces
 from splat4d.prepare.plates import aligned
-from splat4d.priors import depth_model
+from splat4d.priors import cache, depth_model, flow, hub
 from splat4d.priors.hub import ModelUnavailable
 
 from videos import CPU, bare, in_memory, prepared, true_labels, with_true_masks, with_views, without_depth
@@ -249,3 +251,43 @@ def test_stages_are_cached_by_content_and_an_interrupt_keeps_those_that_finished
     for other, settings in (video, {"keyframe_every": 2}), (bare(filmed.select(range(1, 9))), {}):
         with pytest.raises(KeyboardInterrupt):
             prepared(other, **settings)
+
+
+def test_a_full_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(cache, "LIMIT", 25_000)
+    computed = []
+
+    def compute(name):
+        computed.append(name)
+        return [np.random.default_rng(0).integers(0, 256, 10_000, np.uint8)]
+
+    for name in "abacab":
+        cache.cached(name, (), [], lambda name=name: compute(name))
+        for file in tmp_path.rglob("*.npz"):  # the file system's clock is too coarse to order them
+            os.utime(file, (0, file.stat().st_mtime - 10))
+    assert computed == list("abcb")
+
+
+def test_flows_that_were_kept_serve_the_same_pictures_once_and_no_others(filmed, monkeypatch):
+    greys, matched = completion.Reel(filmed.select(range(3))).greys, []
+    real = flow.optical_flow
+    monkeypatch.setattr(flow, "optical_flow", lambda *pair: matched.append(pair) or real(*pair))
+    for pictures, keep, pairs in (greys, True, 4), (greys, False, 4), (greys, True, 8), (greys[::-1], False, 12):
+        assert np.allclose(flow.Flows(pictures, keep).between(0, 1), real(*pictures[:2]), atol=0.02)
+        assert len(matched) == pairs
+
+
+def test_with_no_network_a_model_is_given_up_before_the_download_starts_retrying(monkeypatch):
+    class Absent:
+        @staticmethod
+        def from_pretrained(name, local_files_only=False):
+            assert local_files_only
+            raise OSError("not in the cache")
+
+    def unreachable(*_):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr(huggingface_hub, "file_exists", unreachable)
+    with pytest.raises(ModelUnavailable, match="no route"):
+        hub.load(Absent, "someone/model")

@@ -16,6 +16,7 @@ from splat4d.prepare.cameras import nearnesses_in
 from splat4d.prepare.reel import Reel
 from splat4d.priors.flow import sample, squared
 from splat4d.priors.motion import MOTION_PROBABILITY, WITNESSES, Witnesses
+from splat4d.priors.pixel_kernels import nearest_on_rays
 
 STRIDE = 2
 HORIZONS = 1, 3, 7
@@ -33,19 +34,23 @@ class CoarseMasks:
     def __init__(self, reel: Reel, cameras: Sequence[Camera], bundle: Bundle | None) -> None:
         self._reel, self._cameras, self._bundle = reel, [camera.to("cpu") for camera in cameras], bundle
         self._pixels, views = reel.pixels[::STRIDE, ::STRIDE].contiguous(), reel.recording.views
-        among = [] if bundle else spread(len(reel), WITNESSES)
-        self._witnesses = Witnesses((self._cameras[i], views[i].depth(), reel.greys[i]) for i in among)
+        self._flows = reel.flows  # now, as in one of the threads that call this they would be matched by that alone
+        if not bundle:
+            among = spread(len(reel), WITNESSES)
+            self._witnesses = Witnesses((self._cameras[i], views[i].depth(), reel.greys[i]) for i in among)
 
     def __call__(self, index: int, thorough: bool) -> Bool[np.ndarray, "H W"]:
         reel, view = self._reel, self._reel.recording.views[index]
         shades = sample(reel.greys[index], self._pixels)
         bounds: tuple[Nearness, Nearness]
+        moving = torch.zeros_like(shades, dtype=torch.bool)
         if self._bundle:
-            moving, bounds = torch.zeros_like(shades, dtype=torch.bool), self._bounds(self._bundle, index)
+            bounds = self._bounds(self._bundle, index)
         else:
             depths = sample(view.depth(), self._pixels, nearest=True)
-            moving = self._witnesses.see_through(self._cameras[index].unproject(self._pixels, depths), shades)
-            moving &= (depths > 0) & thorough
+            if thorough:
+                points = self._cameras[index].unproject(self._pixels, depths)
+                moving = self._witnesses.see_through(points, shades) & (depths > 0)
             bounds = 0.0, 1.2 / depths.clamp(min=float(depths.median()) / 10 + 1e-9)
         sides = [self._strays(index, step, HORIZONS if thorough else HORIZONS[:1], shades, bounds) for step in (-1, 1)]
         for before, after in zip_longest(*sides):  # both ways, as what is about to be covered strays one way
@@ -77,7 +82,7 @@ class CoarseMasks:
         for horizon in range(1, horizons[-1] + 1):
             if not 0 <= (other := index + step * horizon) < len(reel):
                 break
-            landed, kept = reel.flows.follow(other - step, other, landed)
+            landed, kept = self._flows.follow(other - step, other, landed)
             seen = seen & kept
             if horizon in horizons:
                 standing = _nearest_standing(camera, self._cameras[other], self._pixels, landed, bounds)
@@ -95,11 +100,11 @@ def _nearest_standing(
     bounds: tuple[Nearness, Nearness],
 ) -> Float[Tensor, "h w 2"]:
     """The place nearest to `landed` on the stretch of each pixel's ray that lies within the bounds."""
-    like = torch.ones_like(pixels[..., 0])
-    least = 1e-4 * torch.as_tensor(bounds[1]) + 1e-9
-    far, near = (other.project(camera.unproject(pixels, like / (bound + least)))[0] for bound in bounds)
-    along = ((landed - far) * (near - far)).sum(-1) / (squared(near - far) + 1e-6)
-    return far + along.clamp(0, 1)[..., None] * (near - far)
+    pose = other.camera_from_world @ camera.camera_from_world.inverse()
+    warp = other.intrinsics @ pose[:3] @ torch.block_diag(camera.intrinsics.inverse(), torch.ones(1))
+    far, near = (torch.zeros(pixels.shape[:2]) + bound for bound in bounds)
+    flat = (each.flatten(0, 1).numpy() for each in (pixels, landed, far, near))
+    return torch.from_numpy(nearest_on_rays(warp.numpy(), *flat)).view(pixels.shape)
 
 
 def _patch_error(

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from itertools import combinations, pairwise
 
+import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
 
@@ -35,6 +36,7 @@ class Instances:
         self._masks: dict[int, dict[int, Mask]] = {key: {} for key in coarse}
         self._colours: dict[int, Float[np.ndarray, "512"]] = {}
         self._faiths: dict[int, list[float]] = defaultdict(list)
+        self._moving_shares: dict[int, dict[int, float]] = defaultdict(dict)
 
     def find(self) -> dict[int, Labels]:
         """Numbered from the largest. The way back reaches an object in the time before it started to move."""
@@ -63,7 +65,7 @@ class Instances:
         return labels
 
     def _palette(self, key: int, mask: Mask) -> Float[np.ndarray, "512"]:
-        counts = np.bincount((self._reel.images[key][mask] >> 5) @ np.array([64, 8, 1]), minlength=512)
+        counts = cv2.calcHist([self._reel.images[key]], [0, 1, 2], mask.view(np.uint8), [8] * 3, [0, 256] * 3).ravel()
         return counts / max(counts.sum(), 1)
 
     def _likeness(self, name: int, key: int, mask: Mask) -> float:
@@ -71,13 +73,16 @@ class Instances:
 
     def _keep(self, name: int, key: int, mask: Mask) -> None:
         self._masks[key][name] = mask | self._masks[key].get(name, False)
+        self._moving_shares[name][key] = self._coarse[key][self._masks[key][name]].mean()
         palette = self._palette(key, self._masks[key][name])
         self._colours[name] = 0.7 * self._colours.get(name, palette) + 0.3 * palette
 
     def _carry(self, before: int, key: int) -> None:
         *_, (_, origins, traced) = self._reel.origins(before, key)
         for name, earlier in self._masks[before].items():
-            if np.mean(self._faiths[name]) < FAITH - 0.1:
+            # Most prompts are strays on the background, and would cost SAM2 more than the real objects do.
+            is_stray = self._moving_shares[name][before] < MOVING_SHARE / 2 and not self._is_real(name)
+            if is_stray or np.mean(self._faiths[name]) < FAITH - 0.1:
                 continue
             carried = (sample(earlier.view(np.uint8), origins, nearest=True) > 0).numpy()
             rough, known = opened(carried & traced.numpy(), 1), self._masks[key].get(name)
@@ -122,7 +127,7 @@ class Instances:
 
     def _is_real(self, name: int) -> bool:
         """A stray prompt is seen to move once, and a real object again and again."""
-        shares = sorted(self._coarse[key][mask].mean() for key, mask in self._of(name).items())
+        shares = sorted(self._moving_shares[name].values())
         moves = sum(share > MOVING_SHARE / 2 for share in shares) >= min(2, len(self._coarse) / 4)
         return bool(
             moves and sum(shares[-3:]) > 0.3 * min(3, len(self._coarse)) and np.mean(self._faiths[name]) > FAITH

@@ -43,7 +43,7 @@ def fill_in(reel: Reel, keyframes: Mapping[int, Labels], coarse: CoarseMasks | N
             for index, sides in found.items()
         }
 
-    labels = dict(keyframes)
+    labels, _ = dict(keyframes), reel.flows  # matched here by every thread, and not below by one
     for part in map_in_threads(between, list(pairwise([-1, *sorted(keyframes), len(reel)])), "Carrying masks"):
         labels |= part
     return [labels[index] for index in range(len(reel))]

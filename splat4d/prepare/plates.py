@@ -14,6 +14,7 @@ from splat4d.prepare.cameras import nearnesses_in
 from splat4d.prepare.outlines import grown
 from splat4d.priors import stereo
 from splat4d.priors.inpaint import inpaint
+from splat4d.priors.sweep_kernel import UNSEEN
 
 Nearness = Float[np.ndarray, "h w"]
 """NaN where it is not known."""
@@ -64,8 +65,8 @@ def sweep(
         )
 
     partners = _partners(key, cameras, float(np.ptp(planes)))
-    others = [(cameras[index], features(index, stereo.UNSEEN)) for index in partners]
-    costs = stereo.plane_costs(camera, features(key, -stereo.UNSEEN), others, planes)
+    others = [(cameras[index], features(index, UNSEEN)) for index in partners]
+    costs = stereo.plane_costs(camera, features(key, -UNSEEN), others, planes)
     costs *= min(max(partners.values(), default=0) / PARALLAXES[1], 1) ** 2  # with little parallax they are noise
     sparse = np.full(costs.shape[:2], np.nan, np.float32)
     x, y = (pixels[measured] * camera.intrinsics[0, 0].item() / bundle.lenses[key, 0]).astype(int).T

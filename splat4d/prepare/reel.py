@@ -38,7 +38,7 @@ class Reel:
 
     @cached_property
     def flows(self) -> Flows:
-        return Flows(self.greys)
+        return Flows(self.greys, keep=True)
 
     def cached(
         self, stage: str, settings: object, inputs: Sequence[np.ndarray], compute: Callable[[], list[np.ndarray]]
@@ -47,16 +47,14 @@ class Reel:
 
     def origins(self, key: int, last: int) -> Iterator[tuple[int, Float[Tensor, "h w 2"], Bool[Tensor, "h w"]]]:
         """For each frame after `key`, up or down to `last`: where its pixels lay in `key`, and whether they did."""
-        direction, state = (
-            1 if last > key else -1,
-            torch.cat([0 * self.pixels, torch.ones_like(self.pixels[..., :1])], 2),
-        )
+        direction, pixels = 1 if last > key else -1, self.pixels.numpy()
+        # Planes apart and contiguous, which OpenCV and NumPy take several times faster.
+        offsets, traced = np.zeros_like(pixels), np.ones(pixels.shape[:2], np.float32)
         for index in range(key + direction, last + direction, direction):
             landed, seen = self.flows.follow(index, index - direction, self.pixels)
-            state = sample(state.numpy(), landed)
-            state[..., :2] += landed - self.pixels
-            state[..., 2] *= seen
-            yield index, self.pixels + state[..., :2], state[..., 2] > 0.5
+            origins = sample(offsets, landed) + landed
+            offsets, traced = origins.numpy() - pixels, sample(traced, landed).numpy() * seen.numpy()
+            yield index, origins, torch.from_numpy(traced > 0.5)
 
     def keyframes(self, every: int) -> list[int]:
         return spread(len(self), -(-(len(self) - 1) // every) + 1)

@@ -13,6 +13,9 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
+LIMIT = 4 * 10**9
+"""Bytes, past which the results that were used longest ago go."""
+
 
 @cache
 def _code() -> int:
@@ -30,6 +33,8 @@ def cached(
         digest.update(array.tobytes())
     file = user_cache_path("splat4d") / kind / f"{digest.hexdigest()}.npz"
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error), np.load(file) as stored:
+        with suppress(OSError):
+            file.touch()
         return list(stored.values())
     results = compute()
     with suppress(OSError):
@@ -37,4 +42,14 @@ def cached(
         with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as draft:
             np.savez_compressed(draft, *results)
         os.replace(draft.name, file)
+        _trim(file.parents[1])
     return results
+
+
+def _trim(folder: Path) -> None:
+    """The newest stays, whatever its size."""
+    files, size = {file: file.stat() for file in folder.glob("*/*.npz")}, 0
+    for file in sorted(files, key=lambda file: -files[file].st_mtime_ns):
+        if size and size + files[file].st_size > LIMIT:
+            file.unlink(missing_ok=True)
+        size += files[file].st_size

@@ -1,5 +1,6 @@
 """Optical flow, and reading pictures between their pixels."""
 
+import zlib
 from collections.abc import Sequence
 
 import cv2
@@ -8,12 +9,13 @@ import torch
 from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
+from splat4d.priors import pixel_kernels
 from splat4d.progress import map_in_threads
 
 FLOW_SIDE = 512
 """Longer pictures are shrunk to about this before matching."""
-ROUND_TRIP = 1.5
-"""Pixels by which flow there and back may miss its start."""
+_waiting: dict[object, dict[tuple[int, int], Tensor]] = {}
+"""The flows matched last, by their pictures, until they are asked for again: preparation and training need the same."""
 
 
 def grey(image: UInt8[Tensor, "3 H W"]) -> UInt8[np.ndarray, "H W"]:
@@ -46,7 +48,8 @@ def sample_points(picture: np.ndarray, pixels: Float[Tensor, "N 2"]) -> Float[Te
 class Flows:
     """From each frame to both its neighbours, kept at the size at which they were matched."""
 
-    def __init__(self, greys: Sequence[UInt8[np.ndarray, "H W"]]) -> None:
+    def __init__(self, greys: Sequence[UInt8[np.ndarray, "H W"]], keep: bool = False) -> None:
+        """With `keep`, the next `Flows` takes these over if it is of the same pictures."""
         height, width = greys[0].shape
         self._size, kept = (width, height), [side >> _halvings((width, height)) for side in (width, height)]
         pairs = [(index + side, index + 1 - side) for index in range(len(greys) - 1) for side in (0, 1)]
@@ -55,7 +58,12 @@ class Flows:
             flow = optical_flow(greys[pair[0]], greys[pair[1]])
             return torch.from_numpy(cv2.resize(flow, kept, interpolation=cv2.INTER_AREA)).half()
 
-        self._flows = dict(zip(pairs, map_in_threads(match, pairs, "Matching frames"), strict=True))
+        identity = self._size, *(zlib.crc32(picture.tobytes()) for picture in greys)
+        waiting = _waiting.get(identity)
+        _waiting.clear()
+        self._flows = waiting or dict(zip(pairs, map_in_threads(match, pairs, "Matching frames"), strict=True))
+        if keep:
+            _waiting[identity] = self._flows
 
     def between(self, index: int, neighbour: int) -> Float[np.ndarray, "H W 2"]:
         return cv2.resize(self._flows[index, neighbour].float().numpy(), self._size)
@@ -64,15 +72,9 @@ class Flows:
         self, index: int, neighbour: int, pixels: Float[Tensor, "h w 2"]
     ) -> tuple[Float[Tensor, "h w 2"], Bool[Tensor, "h w"]]:
         """Where these pixels lie in the neighbouring frame, and whether they can be seen there."""
-        there = sample(self.between(index, neighbour), pixels)
-        missed = there + sample(self.between(neighbour, index), landed := pixels + there)
-        inside = (
-            (landed[..., 0] > 0)
-            & (landed[..., 0] < self._size[0])
-            & (landed[..., 1] > 0)
-            & (landed[..., 1] < self._size[1])
-        )
-        return landed, inside & (squared(missed) < ROUND_TRIP**2 + 0.02 * squared(there))
+        there, back = (self._flows[pair].float().numpy() for pair in ((index, neighbour), (neighbour, index)))
+        landed, kept = pixel_kernels.follow(there, back, self._size, pixels.reshape(-1, 2).contiguous().numpy())
+        return torch.from_numpy(landed).view(pixels.shape), torch.from_numpy(kept).view(pixels.shape[:-1])
 
 
 def squared(offsets: Float[Tensor, "*N 2"]) -> Float[Tensor, "*N"]:

@@ -1,5 +1,6 @@
 """Pretrained models, by their name on Hugging Face or from a folder."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,18 @@ class ModelUnavailable(InputError):
 
 
 def load(kind: Any, name: str, **changes: Any) -> Any:
+    from huggingface_hub import file_exists
     from transformers import logging  # it takes seconds to import
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
+    with suppress(OSError, ValueError):  # what is here already needs no network
+        return kind.from_pretrained(name, local_files_only=True, **changes)
     try:
+        if not Path(name).is_dir():
+            file_exists(name, "config.json")  # with no network this fails at once, where loading retries for 25 s
         return kind.from_pretrained(name, **changes)
-    except (OSError, ValueError) as error:
+    except Exception as error:  # the hub's HTTP library has errors of its own
         raise ModelUnavailable(name, first_sentence(error)) from error
 
 
@@ -41,4 +47,5 @@ def fast_precision(device: torch.device) -> torch.autocast:
     """bfloat16, where the hardware has it."""
     if device.type == "cuda":
         return torch.autocast("cuda", torch.bfloat16, torch.cuda.is_bf16_supported(including_emulation=False))
-    return torch.autocast("cpu", torch.bfloat16, bool(torch.cpu.get_capabilities().get("avx512_bf16")))
+    in_use = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return torch.autocast("cpu", torch.bfloat16, in_use and bool(torch.cpu.get_capabilities().get("avx512_bf16")))

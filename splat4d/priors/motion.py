@@ -12,6 +12,7 @@ from torch import Tensor
 
 from splat4d.camera import Camera
 from splat4d.fit.footage import Footage, spread
+from splat4d.priors import pixel_kernels
 from splat4d.priors.flow import Flows, grey, sample
 from splat4d.recording import DEPTH_EDGE
 
@@ -54,19 +55,16 @@ class Witnesses:
     """A few frames that tell whether a point is always there."""
 
     def __init__(self, frames: Iterable[tuple[Camera, Float[np.ndarray, "H W"], UInt8[np.ndarray, "H W"]]]) -> None:
-        self._frames = [
-            (camera, cv2.erode(depth, np.ones((2 * (max(depth.shape) // 160) + 3,) * 2, np.uint8)), picture)
-            for camera, depth, picture in frames
-        ]
+        cameras, depths, pictures = zip(*frames, strict=True)
+        reach = np.ones((2 * (max(depths[0].shape) // 160) + 3,) * 2, np.uint8)
+        self._projections = torch.stack([c.intrinsics @ c.camera_from_world[:3] for c in cameras]).float().numpy()
+        self._clear_to = np.stack([cv2.erode(depth, reach) / SEE_THROUGH for depth in depths])
+        self._pictures = np.stack(pictures)[..., None]
 
     def see_through(self, points: Float[Tensor, "h w 3"], shades: Float[Tensor, "h w"]) -> Bool[Tensor, "h w"]:
-        votes, changed = torch.zeros_like(shades), torch.zeros_like(shades, dtype=torch.bool)
-        for camera, nearest_depths, picture in self._frames:
-            pixels, depths = camera.project(points)
-            through = (sample(nearest_depths, pixels, nearest=True) > SEE_THROUGH * depths) & (depths > 0)
-            votes += through
-            changed |= through & ((sample(picture, pixels) - shades).abs() > CHANGED)
-        return (votes >= 2) & changed
+        flat = points.reshape(-1, 3).numpy(), shades.flatten().numpy()
+        seen = pixel_kernels.see_through(self._projections, self._clear_to, self._pictures, *flat, CHANGED)
+        return torch.from_numpy(seen).view(shades.shape)
 
 
 class MotionSurvey:

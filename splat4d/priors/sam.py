@@ -21,6 +21,8 @@ AREA = 0.001, 0.3
 """The least and most of a picture that one mask may cover."""
 CPU_SIDE = 512
 """SAM2 was trained at twice this, which costs a CPU ten times as much."""
+PROMPT_SIDE = 448
+"""On a CPU too. Its attention windows tile this size, where at 512 they are nearly half padding."""
 
 
 def _normalised(image: Image, width: int, height: int) -> Float[Tensor, "3 h w"]:
@@ -28,12 +30,12 @@ def _normalised(image: Image, width: int, height: int) -> Float[Tensor, "3 h w"]
     return ((resized - torch.tensor(MEAN)) / torch.tensor(DEVIATION)).permute(2, 0, 1)
 
 
-def _sam2(kind: Any, name: str, device: torch.device) -> Any:
+def _sam2(kind: Any, name: str, device: torch.device, cpu_side: int) -> Any:
     config = load(kind.config_class, name)
-    if device.type == "cpu" and config.prompt_encoder_config.image_size > CPU_SIDE:
-        config.image_size = config.prompt_encoder_config.image_size = CPU_SIDE
-        config.memory_attention_rope_feat_sizes = [CPU_SIDE // 16] * 2
-        config.vision_config.backbone_feature_sizes = [[CPU_SIDE // stride] * 2 for stride in (4, 8, 16)]
+    if device.type == "cpu" and config.prompt_encoder_config.image_size > cpu_side:
+        config.image_size = config.prompt_encoder_config.image_size = cpu_side
+        config.memory_attention_rope_feat_sizes = [cpu_side // 16] * 2
+        config.vision_config.backbone_feature_sizes = [[cpu_side // stride] * 2 for stride in (4, 8, 16)]
     return load_model(kind, name, config=config).to(device)
 
 
@@ -68,7 +70,7 @@ def propagate(
     name: str, images: Sequence[Image], first: Int[np.ndarray, "H W"], device: torch.device
 ) -> list[Int[np.ndarray, "H W"]]:
     """Labels for each image, from those of the first."""
-    model = _sam2(transformers.Sam2VideoModel, name, device)
+    model = _sam2(transformers.Sam2VideoModel, name, device, CPU_SIDE)
     side = model.config.image_size
     session = transformers.Sam2VideoInferenceSession(
         video_height=side, video_width=side, inference_device=device, inference_state_device=device, dtype=torch.float32
@@ -89,7 +91,7 @@ class Prompter:
     """SAM2 on single pictures, each of which is encoded once."""
 
     def __init__(self, name: str, images: Sequence[Image], device: torch.device) -> None:
-        self._model = _sam2(transformers.Sam2Model, name, device)
+        self._model = _sam2(transformers.Sam2Model, name, device, PROMPT_SIDE)
         self._images, self._side, self._device = images, self._model.config.prompt_encoder_config.image_size, device
         self._embeddings: dict[int, list[Tensor]] = {}
 

@@ -8,18 +8,15 @@ from torch import Tensor
 
 from splat4d.camera import Camera
 from splat4d.priors.flow import sample
+from splat4d.priors.sweep_kernel import cells_of, mean_costs
 from splat4d.progress import map_in_threads
 
 NEARNESS = np.linspace(1 / 6, 1 / 0.33, 160, dtype=np.float32)
 """The planes' inverse depths. The subject is at a distance of 1."""
 NEIGHBOURS = 8
-MISMATCH = 1.0
-"""The most that one neighbour can cost, as it may be blocked. It is also the cost where none looks."""
 SLANT, JUMP = 0.07, 2.0
 """The cost of a step of one plane between neighbouring pixels, and of any larger one."""
 TOLERANCE = 0.03
-UNSEEN = 1e6
-"""A feature that matches nothing."""
 
 
 def sweep(cameras: list[Camera], pictures: list[Float[np.ndarray, "h w 3"]]) -> list[Float[Tensor, "h w"]]:
@@ -63,26 +60,15 @@ def plane_costs(
     def indexed(of: Camera) -> np.ndarray:
         return of.intrinsics.numpy() - np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])
 
-    shape, sum_of_channels = (len(planes), *own.shape[:2]), np.ones((1, 4))
-    total, seen = np.full(shape, MISMATCH, np.float32), np.ones(shape, np.float32)
-    for other, features in others:
-        pose = (other.camera_from_world @ camera.camera_from_world.inverse()).numpy()
-        for plane, nearness in enumerate(planes):
-            warp = pose[:3, :3] + np.outer(pose[:3, 3], [0, 0, nearness])
-            if warp[2, 2] <= 0:
-                continue  # behind that camera
-            warped = cv2.warpPerspective(
-                features,
-                indexed(other) @ warp @ np.linalg.inv(indexed(camera)),
-                (camera.width, camera.height),
-                flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-                borderValue=(UNSEEN,) * 4,
-            )
-            cost = cv2.transform(cv2.absdiff(warped, own), sum_of_channels)
-            inside = cv2.compare(cost, 1e3, cv2.CMP_LT)
-            cv2.accumulate(np.minimum(cost, MISMATCH), total[plane], inside)
-            seen[plane] += inside > 0
-    return np.stack([cv2.blur(cost, (3, 3)) for cost in total / seen], -1)
+    warps, layouts, start = np.zeros((len(others), 3, 4), np.float32), np.zeros((len(others), 3), np.int64), 0
+    for index, (other, _) in enumerate(others):
+        pose = indexed(other) @ (other.camera_from_world @ camera.camera_from_world.inverse())[:3].numpy()
+        warps[index] = np.column_stack([pose[:, :3] @ np.linalg.inv(indexed(camera)), pose[:, 3]])
+        layouts[index] = start, other.width - 1, other.height - 1
+        start += (other.width - 1) * (other.height - 1)
+    cells = np.concatenate([cells_of(features) for _, features in others or [(camera, own)]], dtype=np.float32)
+    costs = mean_costs(np.ascontiguousarray(own.transpose(2, 0, 1), np.float32), cells, layouts, warps, planes)
+    return np.stack([cv2.blur(cost, (3, 3)) for cost in costs], -1)
 
 
 def cheapest(costs: Float[np.ndarray, "h w D"], slant: float, jump: float) -> Float[np.ndarray, "h w"]:
