@@ -5,8 +5,8 @@ Other flags go to `ns-train`.
 
 import gzip
 import io
-import os
 import subprocess
+import sys
 import sysconfig
 import tempfile
 import time
@@ -20,16 +20,22 @@ from benchmarks.common import HOLDOUT_EVERY, parser
 from dataparsers.formats import read_video
 from splat4d import metrics
 
+LAUNCHER = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+"""A process starts with its parent's peak memory as its own, so its parent has to be a small one."""
+
 
 def run(folder: Path, command: str, *arguments: object) -> tuple[float, float]:
     """Seconds and peak gigabytes."""
     start, words = time.perf_counter(), [Path(sysconfig.get_path("scripts"), command), *map(str, arguments)]
     with (folder / "log").open("w") as log:
-        process = subprocess.Popen(words, cwd=folder, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+        result = subprocess.run(
+            [sys.executable, "-c", LAUNCHER, *words], cwd=folder, stdout=subprocess.PIPE, stderr=log
+        )
+    if result.returncode:
         raise SystemExit((folder / "log").read_text())
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+    return time.perf_counter() - start, int(result.stdout) * 1024 / 1e9
 
 
 def measure(data: Path | None, downscale_factor: float, flags: list[str]) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import psutil
 from PIL import Image
 from websockets.sync.client import connect
 
@@ -46,8 +47,8 @@ def frame_times(path: Path) -> None:
         print(f"{name}: {1e3 * mean:.1f} ms, {mean / means['none']:.2f} times", flush=True)
 
 
-def viewer_rate(path: Path, seconds: float = 6) -> None:
-    """With a client that only listens, as a browser would take one of the two cores."""
+def viewer_rate(path: Path, seconds: float = 6) -> tuple[float, np.ndarray, float]:
+    """Frames a second, their size, and gigabytes. The client only listens, as a browser would take a core."""
     words = [Path(sysconfig.get_path("scripts"), "ns-viewer"), "--load-config", path / "config.yml"]
     unbuffered = os.environ | {"PYTHONUNBUFFERED": "1"}
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=unbuffered) as viewer:
@@ -56,9 +57,10 @@ def viewer_rate(path: Path, seconds: float = 6) -> None:
             time.sleep(2)  # the server is up before its controls are
             with connect(f"ws://127.0.0.1:{port}", max_size=None, proxy=None, compression=None) as socket:
                 sizes = _play(socket, seconds)
+            gigabytes = psutil.Process(viewer.pid).memory_info().rss / 1e9
         finally:
             viewer.kill()
-    print(f"viewer: {len(sizes) / seconds:.1f} frames a second at %dx%d" % tuple(np.median(sizes, 0)))
+    return len(sizes) / seconds, np.median(sizes, 0), gigabytes
 
 
 def _play(socket, seconds: float) -> list[tuple[int, int]]:
@@ -89,4 +91,5 @@ if __name__ == "__main__":
     options.add_argument("run", type=Path)
     path = options.parse_args().run
     frame_times(path)
-    viewer_rate(path)
+    rate, (width, height), _ = viewer_rate(path)
+    print(f"viewer: {rate:.1f} frames a second at {width:.0f}x{height:.0f}")

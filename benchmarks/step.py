@@ -1,7 +1,7 @@
-"""A whole CPU training step, over a baseline rasteriser's forward and backward pass on the same projected Gaussians.
+"""The CPU step's three ratios: its rasteriser against a baseline, its share outside kernels, and its gain from threads.
 
-Every step of a run without seg-track is timed, density control and pose refinement included. The baseline runs after
-every 50th.
+Every step of a run without seg-track is timed, density control and pose refinement included. After every 50th, both
+rasterisers draw the same projected Gaussians. In the last fifth of the run, every other ten steps have one thread.
 """
 
 import importlib
@@ -10,7 +10,9 @@ import time
 from pathlib import Path
 from statistics import fmean
 from types import ModuleType
+from unittest.mock import patch
 
+import numba
 import numpy as np
 import torch
 
@@ -18,12 +20,37 @@ from benchmarks.common import HOLDOUT_EVERY, parser
 from dataparsers.formats import read_video
 from minute4d_ns.fit import Fit
 from minute4d_ns.settings import Minute4DSettings
+from splat4d.render.conventions import PLANES, TALLIES
 from splat4d.render.cpu import splats as record
 from splat4d.render.cpu.rasterizer import CpuRasterizer
 from splat4d.simd import LOG2E
 from splat4d.splits import split
 
 EVERY = 50
+
+
+class KernelClock:
+    """In place of the lock that each kernel takes."""
+
+    def __init__(self) -> None:
+        self.seconds: list[float] = []
+
+    def __enter__(self) -> None:
+        self._start = time.perf_counter()
+
+    def __exit__(self, *_: object) -> None:
+        self.seconds.append(time.perf_counter() - self._start)
+
+
+def time_ours(fit: Fit, rasterizer: CpuRasterizer, index: int, clock: KernelClock) -> tuple[float, float]:
+    """A forward and a backward pass; and the same without projection, which the baseline is spared."""
+    tally, grads = torch.zeros(TALLIES, len(fit.gaussians)), torch.rand(PLANES, *fit.footage.depths.shape[1:])
+    clock.seconds.clear()
+    start = time.perf_counter()
+    rasterizer.forward(fit.gaussians, fit.footage.cameras[index], fit.footage.frames[index])
+    rasterizer.backward(grads, grads[0], tally)
+    seconds = time.perf_counter() - start
+    return seconds, seconds - clock.seconds[0] - clock.seconds[-1]
 
 
 def time_baseline(baseline: ModuleType, rasterizer: CpuRasterizer) -> float:
@@ -46,15 +73,32 @@ def measure(data: Path | None, downscale_factor: float, baseline: Path) -> str:
     sys.path.append(str(baseline.parent))
     module = importlib.import_module(baseline.stem)
     fit = Fit(split(read_video(data), downscale_factor, None, HOLDOUT_EVERY), Minute4DSettings(), torch.device("cpu"))
-    steps, baselines = [], []
-    for step in range(fit.steps):
-        start = time.perf_counter()
-        fit.step(step)
-        steps.append(time.perf_counter() - start)
-        if step % EVERY == 0:
-            baselines.append(time_baseline(module, fit._rasterizer))
-    ours, theirs = fmean(steps[1:]), fmean(baselines[1:])  # the first of each compiles
-    return f"step {1e3 * ours:.1f} ms, baseline {1e3 * theirs:.1f} ms, ratio {ours / theirs:.2f}"
+    clock, threads, steps, passes, late = KernelClock(), numba.get_num_threads(), [], [], ([], [])
+    with patch("splat4d.kernels._ONE_AT_A_TIME", clock):
+        for step in range(fit.steps):
+            is_late = 0.8 * fit.steps < step < fit.steps - 1
+            alone = is_late and step // 10 % 2 == 1
+            for library in numba, torch:
+                library.set_num_threads(1 if alone else threads)
+            clock.seconds.clear()
+            start = time.perf_counter()
+            fit.step(step)
+            seconds = time.perf_counter() - start
+            if is_late:
+                late[alone].append(seconds)
+            if not alone:
+                steps.append((seconds, sum(clock.seconds)))
+            if step % EVERY == 0 and not alone:
+                ours = time_ours(fit, fit._rasterizer, step % len(fit.footage), clock)
+                passes.append((*ours, time_baseline(module, fit._rasterizer)))
+    # The first of each compiles.
+    (whole, in_kernels), (ours, blending, theirs) = np.mean(steps[1:], 0), np.mean(passes[1:], 0)
+    return (
+        f"step {1e3 * whole:.1f} ms, baseline {1e3 * theirs:.1f} ms, ratio {whole / theirs:.2f}\n"
+        f"rasteriser {theirs / blending:.2f} times as fast as the baseline, {theirs / ours:.2f} with projection\n"
+        f"outside kernels {1 - in_kernels / whole:.1%} of a step\n"
+        f"{threads} threads {fmean(late[True]) / fmean(late[False]):.2f} times as fast as one"
+    )
 
 
 if __name__ == "__main__":
