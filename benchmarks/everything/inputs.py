@@ -39,13 +39,18 @@ class Size:
     gaussians: int
     steps: int | None
     """Of a run. A whole one at 1080p would take minutes."""
+    bare_frames: int
+    """Of the video to prepare, which is shrunk first, and so grows with its length alone."""
 
     @property
     def rig_shoot(self) -> Shoot:
         return replace(self.shoot, frames=self.shoot.frames // 3)
 
 
-SIZES = {"small": Size(Enlarged(18, 256, 144), 100_000, None), "large": Size(Enlarged(12, 1920, 1080), 2_000_000, 40)}
+SIZES = {
+    "small": Size(Enlarged(18, 256, 144), 100_000, None, 18),
+    "large": Size(Enlarged(12, 1920, 1080), 2_000_000, 40, 54),
+}
 
 
 def facing(size: Size) -> Camera:

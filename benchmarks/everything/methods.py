@@ -4,6 +4,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -34,9 +35,15 @@ def _video(size: Size) -> Recording:
     return in_memory(film_video(size.shoot))
 
 
+def _photograph(recording: Recording) -> None:
+    """Beforehand, so that tracing is not timed."""
+    for view in recording.views:
+        view.image()
+
+
 def compile_kernels(_: Size, folder: Path) -> Iterator[Timing]:
     """So that no other section pays for it."""
-    tiny = Size(Enlarged(9, 128, 96), 0, 12)
+    tiny = Size(Enlarged(9, 128, 96), 0, 12, 9)
     prepared(bare(_video(tiny)), settings=WITHOUT_MODELS)
     yield from minute4d(tiny, folder)
     yield from motionsplicer(tiny, folder)
@@ -44,7 +51,11 @@ def compile_kernels(_: Size, folder: Path) -> Iterator[Timing]:
 
 def preparation(size: Size, _: Path) -> Iterator[Timing]:
     """A stage is what has a progress bar. One inside another counts for itself alone."""
-    video, stages = bare(_video(size)), ["the rest, mostly importing and loading SAM2"]
+    video, stages = (
+        bare(film_video(replace(size.shoot, frames=size.bare_frames))),
+        ["the rest, mostly importing and loading SAM2"],
+    )
+    _photograph(video)
     seconds, gigabytes, since = defaultdict(float), defaultdict(float), time.perf_counter()
 
     def account() -> None:
@@ -78,8 +89,7 @@ def minute4d(size: Size, folder: Path) -> Iterator[Timing]:
 
 def motionsplicer(size: Size, folder: Path) -> Iterator[Timing]:
     rig = film_rig(CAMERAS, size.rig_shoot)
-    for view in rig.views:
-        view.image()
+    _photograph(rig)
     return _run(
         lambda: split_rig(rig),
         lambda splits: RigFit(splits, MotionSplicerSettings(), CPU, size.steps),
