@@ -10,7 +10,6 @@ from typing import Any
 
 import numba.extending
 import numpy as np
-from numba import get_num_threads as threads
 from numba import prange
 
 # Helpers allocate nothing, so they skip reference counting, whose atomics would have threads fight over a cache line.
@@ -35,6 +34,11 @@ _VERSION = zlib.crc32(
 )
 _ONE_AT_A_TIME = threading.Lock()  # without OpenMP or TBB, Numba aborts when two threads launch kernels at once
 _worker: Any = None
+
+
+def threads() -> int:
+    """The most that a kernel may have. Asking Numba how many it has now would take a lock each time."""
+    return numba.config.NUMBA_NUM_THREADS
 
 
 @intrinsic
@@ -84,7 +88,7 @@ class Workspace:
         if name not in self._memory or len(self._memory[name]) < size:
             memory = np.empty(size + size // 4 + 128, np.uint8)  # unlike torch, NumPy asks for huge pages
             self._memory[name] = memory[-memory.ctypes.data % 64 :]
-        return self._memory[name][:size].view(dtype).reshape(shape)
+        return np.ndarray(shape, dtype, self._memory[name])
 
     def per_thread(self, name: str, size: int, dtype: type = np.float32) -> np.ndarray:
         return self.array(name, threads(), size, dtype=dtype)

@@ -51,6 +51,8 @@ class VisibleAdam(torch.optim.Optimizer):
         )
         (step_numba if self.table.device.type == "cpu" else step_torch)(*tensors)
 
+    step.hooked = True  # type: ignore[attr-defined]  # or torch wraps it in a profiler's hook, at every step
+
     def regroup(self, table: Float[Tensor, "D M"], sources: Int[Tensor, "M"]) -> None:
         """Go on with a new table, whose column m takes the state of the old column `sources[m]`."""
         state = self.state.pop(self.table)
@@ -84,7 +86,7 @@ def step_torch(
 
 def step_numba(*tensors: Tensor) -> None:
     """Takes the arguments of `step_torch`."""
-    arrays = ((tensor.view(torch.uint8) if tensor.dtype == torch.bool else tensor).numpy() for tensor in tensors)
+    arrays = (array.view(np.uint8) if array.dtype == bool else array for array in map(Tensor.numpy, tensors))
     scratch = np.empty((threads(), RUN * WIDTH), np.float32), np.empty((threads(), RUN), np.int64)
     _step(-(-tensors[0].shape[1] // (RUN * WIDTH)), *arrays, *scratch)
 

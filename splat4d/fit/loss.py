@@ -35,6 +35,7 @@ class PictureLoss:
 
     def __init__(self, ssim_weight: float, depth_weight: float) -> None:
         self.weights = 1 - ssim_weight, ssim_weight, depth_weight
+        self._per_channel = np.divide(self.weights, [3, 3, 1], dtype=np.float32)
         self._workspace = Workspace()
 
     def __call__(self, planes: Float[Tensor, "5 H W"], target: Target, gain: Float[Tensor, "3"]) -> Loss:
@@ -54,12 +55,12 @@ class PictureLoss:
         _, height, width = planes.shape
         array, bands = self._workspace.array, max(min(threads(), height // 32), 1)
         grads, error = array("grads", PLANES, height, width), array("error", height, width)
-        weights = (np.divide(self.weights, [3, 3, 1]) / (height * width)).astype(np.float32)
+        weights = self._per_channel / np.float32(height * width)
         pictures = planes.numpy(), target.image.numpy(), target.depth.numpy().view(np.uint16), gain.numpy()
-        sums = np.zeros((height, 3), np.float32)
+        sums = np.zeros((3, height), np.float32)
         scratch = self._workspace.per_thread("scratch", loss_kernel.scratch_size(width))
         loss_kernel.picture_loss(bands, bands, *pictures, weights, grads, error, sums, scratch)
-        return Loss(*map(torch.from_numpy, (sums.sum(0) * weights, grads, error)))
+        return Loss(*map(torch.from_numpy, (sums.sum(1) * weights, grads, error)))
 
 
 @cache

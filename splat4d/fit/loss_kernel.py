@@ -134,7 +134,7 @@ def _ssim_band(
         for row in range(start, start + BLOCK):
             dissimilarity = _ssim_row(scratch, pitch, row, row - start, width, 0 <= row < height)
             if top <= row < bottom:
-                sums[row, 1] += dissimilarity
+                sums[1, row] += dissimilarity
 
         start -= RADIUS
         _blur_down(scratch, pitch, DERIVATIVES, 3, start, width)
@@ -200,10 +200,10 @@ def picture_loss(
     sums: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Each row's unweighted terms go in `sums` [H, 3], so that they do not depend on the number of bands."""
+    """Each row's unweighted terms go in `sums` [3, H], so that they do not depend on the number of bands."""
     top, bottom = band * len(depth) // bands, (band + 1) * len(depth) // bands
     for row in range(top, bottom):
-        sums[row, 0], sums[row, 2] = _absolute_row(planes, image, depth, gain, row, weights, grads, error)
+        sums[0, row], sums[2, row] = _absolute_row(planes, image, depth, gain, row, weights, grads, error)
     for channel in range(3 if weights[1] else 0):
         pictures = planes[channel], image[channel], gain[channel]
         _ssim_band(*pictures, top, bottom, weights[1], grads[channel], sums, scratch[thread])

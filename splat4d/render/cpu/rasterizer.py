@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -31,7 +32,7 @@ class CpuRasterizer:
         return self.draw([Layer(gaussians, frame)], camera)
 
     def draw(self, layers: Sequence[Layer], camera: Camera) -> Float[Tensor, "5 H W"]:
-        array, firsts = self._workspace.array, np.cumsum([0, *(-(-len(layer.gaussians) // WIDTH) for layer in layers)])
+        array, firsts = self._workspace.array, [0, *accumulate(-(-len(layer.gaussians) // WIDTH) for layer in layers)]
         self._splats = array("splats", firsts[-1] * WIDTH, WIDTH)
         self._in_view = array("in view", firsts[-1], dtype=np.int32)
         self._scratch = self._workspace.per_thread("scratch", 2 * WIDTH * WIDTH)
@@ -49,7 +50,7 @@ class CpuRasterizer:
 
         planes = array("planes", PLANES, camera.height, camera.width)
         self._states = self._workspace.per_thread("states", blend.STATE)
-        order = np.diff(-starts).argsort()  # the fullest first, so that the threads finish together
+        order = (starts[:-1] - starts[1:]).argsort()  # the fullest first, so that the threads finish together
         self._blended = order, self._splats, starts, entries, hits, planes
         histograms = self._workspace.per_thread("histograms", tiles.DIGITS, dtype=np.int32)
         blend.blend(
