@@ -37,7 +37,7 @@ class VideoDataParser(RecordingDataParser):
         from dataparsers.formats import read_video
         from splat4d.long.portable import portable
         from splat4d.prepare.completion import complete
-        from splat4d.prepare.windowed import complete_in_windows
+        from splat4d.prepare.windowed import as_it_is, complete_in_windows
         from splat4d.splits import split
 
         config, workshop = self.config, self.workshop
@@ -46,6 +46,8 @@ class VideoDataParser(RecordingDataParser):
             paths = (path and path.absolute() for path in (config.data, config.masks))
             recording = portable(recording, partial(read_video, *paths))
         completion = partial(complete_in_windows, workshop=workshop) if workshop else complete
+        if recording.has_depth and not self.wants_masks:
+            completion = partial(as_it_is, workshop=workshop)
         completion = partial(completion, settings=only(PreparationSettings, config), device=self.device)
         return split(recording, config.downscale_factor, config.frames, config.holdout_every, completion)
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from minute4d_ns.fit import Fit
-from minute4d_ns.initialisation import SPACING, Seeds, grid, grown, static_gaussians
+from minute4d_ns.initialisation import Seeds, grid, grown, static_gaussians
 from splat4d.fit.footage import Footage, spread
 from splat4d.fit.loss import Loss
 from splat4d.fit.surfels import surfels_of, within_budget
@@ -21,7 +21,7 @@ from splat4d.scene.windows import Piece
 class BackgroundFit(Fit):
     """Its frames are too far apart for optical flow. What moves is left out of the loss."""
 
-    steps_per_frame, min_steps = 10, 600
+    effort, min_frames = 0.5, 30
 
     def _seed(self, footage: Footage, device: torch.device, known: Gaussians4D | None = None) -> Seeds:
         views, witnesses = self._splits.train.views, _witnesses(footage)
@@ -52,7 +52,7 @@ class BackgroundFit(Fit):
         return self.settings.max_gaussians // 2
 
     def _counted(self, loss: Loss, index: int) -> Loss:
-        still = _enlarged(self._still[index], loss.error)
+        still = interpolate(self._still[index, None, None].float(), loss.error.shape, mode="nearest-exact")[0, 0]
         return Loss(loss.terms, loss.plane_grads.mul_(still), loss.error.mul_(still))
 
     def _finish(self) -> None:
@@ -69,11 +69,3 @@ def _witnesses(footage: Footage) -> Witnesses:
         (footage.cameras[index], footage.depths[index].float().numpy(), grey(footage.images[index]))
         for index in spread(len(footage), WITNESSES)
     )
-
-
-def _enlarged(cells: Bool[Tensor, "h w"], like: Float[Tensor, "H W"]) -> Bool[Tensor, "H W"]:
-    rows, columns = (
-        (torch.arange(pixels, device=cells.device) // SPACING).clamp(max=count - 1)
-        for pixels, count in zip(like.shape, cells.shape, strict=True)
-    )
-    return cells[rows][:, columns]

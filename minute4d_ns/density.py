@@ -13,7 +13,7 @@ from splat4d.render.conventions import PULL, VIEWS
 from splat4d.scene.gaussians import FOREVER, Gaussians4D
 from splat4d.scene.order import order_keys
 
-TIME_SPLITS, SHORTEST_SPLIT = 0.4, 1.5
+TIME_SPLITS, SHORTEST_SPLIT = 0.5, 1.5
 """The share of splits that are in time, and the duration in frames below which none is."""
 TIGHTENING, MOST_TIGHTENING = 0.002, 0.2
 """The fall in a static Gaussian's log scale for each step that drew it, and at most in a round. Overlap is what makes

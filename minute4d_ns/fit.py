@@ -1,6 +1,7 @@
 """Minute4D's training step. It knows nothing of nerfstudio."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -32,9 +33,11 @@ from splat4d.scene.harmonics import Harmonics
 from splat4d.scene.scene import Scene
 from splat4d.splits import Splits
 
-MIN_ROUND = 100
+MIN_ROUND = 60
 """A round visits every frame equally often, in at least this many steps. Density and cameras change between rounds."""
-GROW_UNTIL = 0.7
+GROW_UNTIL = 0.8
+COARSE_SIDE = 120
+"""The first rounds fit pictures of half the size, if that leaves this many pixels on the shorter side."""
 SIDE_EVERY, SIDE_WEIGHT, SIDE_BLAME = 3, 1.5, 0.5
 """Every so many steps also fit a side view; what its pixels weigh in the loss, and in the choice of what to split."""
 TRACK_EVERY = 4
@@ -45,7 +48,8 @@ class Fit:
     """Of a whole clip. A long video's background and windows are variations on it."""
 
     stage = ""
-    steps_per_frame, min_steps = 20, 1200
+    effort, min_frames = 1.0, 60
+    """The steps for a frame, against the preset's; and the length below which a clip gets no fewer in all."""
     anchored = False
     """Whether some Gaussians are fixed, and so hold the cameras and their exposure."""
     gaussians: Gaussians4D
@@ -71,6 +75,9 @@ class Fit:
         self.steps = steps or self.usual_steps(len(footage), settings)
         self._round = len(footage) * math.ceil(MIN_ROUND / len(footage))
         self._grown = self._round * math.floor(GROW_UNTIL * self.steps / self._round)
+        coarse_until = settings.preset.coarse_until * (min(footage.depths.shape[1:]) >= 2 * COARSE_SIDE)
+        self._refined = min(self._round * round(coarse_until * self.steps / self._round), self._grown)
+        self._coarse = footage.halved().to(device) if self._refined else None
         self.footage, refined = footage.to(device), (settings.refine_poses, settings.refine_exposure)
         self._aligner = Aligner(self.footage, seeds.still.to(device), *refined, centred=not self.anchored)
         self._rasterizer, self._loss = rasterizer_for(device), PictureLoss(settings.ssim_weight, settings.depth_weight)
@@ -80,7 +87,8 @@ class Fit:
 
     @classmethod
     def usual_steps(cls, frames: int, settings: Minute4DSettings) -> int:
-        return max(cls.steps_per_frame * frames, cls.min_steps)
+        steps_per_frame = settings.preset.steps_per_frame
+        return round(steps_per_frame * max(cls.effort * frames, cls.min_frames))
 
     @property
     def budget(self) -> int:
@@ -89,7 +97,7 @@ class Fit:
     def _seed(self, footage: Footage, device: torch.device, known: Gaussians4D | None = None) -> Seeds:
         """For all that the `known` Gaussians do not show."""
         recording, flows = self._splits.train, Flows([grey(image) for image in footage.images])
-        if self.settings.seg_track and any(view.read_labels for view in recording.views):
+        if self.settings.follows_objects and any(view.read_labels for view in recording.views):
             self._seg_track = SegTrack(recording, footage, flows, self.settings, device)
         objects, room = self._seg_track.objects if self._seg_track else None, self.budget - len(known or ())
         return initialise(recording, footage, flows, objects, self.harmonics, math.ceil(0.75 * room), known)
@@ -132,16 +140,18 @@ class Fit:
             (round_number > 0 or self.anchored) and (round_number < 6 or round_number % 3 == 0) and progress < 0.9
         )
 
-        target = self.footage.target(index)
-        planes = self._rasterizer.forward(self.gaussians, self._aligner.cameras[index], self.footage.frames[index])
+        coarse = self._coarse = self._coarse if step < self._refined else None
+        footage = coarse or self.footage
+        camera = replace(footage.cameras[index], camera_from_world=self._aligner.cameras[index].camera_from_world)
+        target, planes = footage.target(index), self._rasterizer.forward(self.gaussians, camera, footage.frames[index])
         if aligning:
             self._aligner.observe(index, planes, target.image)
         loss = self._counted(self._loss(planes, target, self._aligner.gains[index]), index)
         # Once nothing is split any more, the tally is free to count how much of each Gaussian lies on the masks.
         blame = notable(loss.error) if growing else seg_track.on_objects[index].float() if seg_track else loss.error
-        gradients = self._rasterizer.backward(loss.plane_grads, blame, self._tally)
+        gradients = self._rasterizer.backward(loss.plane_grads, 4 * blame if coarse else blame, self._tally)
         self._descend(gradients.table, gradients.visible, progress)
-        if seg_track and step % SIDE_EVERY == 0 and (side := seg_track.side_views[index]):
+        if seg_track and not coarse and step % SIDE_EVERY == 0 and (side := seg_track.side_views[index]):
             self._fit_side_view(side, index, progress, self._tally if growing else self._spare_tally)
 
         if place == self._round - 1 and aligning:

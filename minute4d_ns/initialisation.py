@@ -26,11 +26,11 @@ from splat4d.scene.order import in_order
 
 SPACING = 4
 """Pixels between samples."""
-VOXEL = 3.0
+VOXEL = 5.0
 """The least edge of a voxel, in pixels at its distance from the camera."""
 STATIC_FRAMES = 64
 """The most frames that the static Gaussians are taken from."""
-DURATION = 2.0
+DURATION = 2.5
 """Of a moving Gaussian, in frames."""
 MOVING_RADIUS, MOVING_OPACITY_LOGIT = 0.4, 0.5
 """The radius is in gaps between samples."""

@@ -26,6 +26,9 @@ class Minute4DModel(SceneModel):
         config = self.config
         return None if config.write_tapip3d or config.tapip3d_result else config.window_frames
 
+    def wants_masks(self) -> bool:
+        return self.config.follows_objects
+
     def start_fit(self, splits: "Splits", steps: int | None) -> Fitting:
         from minute4d_ns.fit import Fit  # brings in Numba, for which other commands need not wait
         from minute4d_ns.long_fit import LongFit

@@ -9,19 +9,21 @@ from splat4d.scene.gaussians import Gaussians4D
 from splat4d.scene.harmonics import DC, Harmonics
 
 PLAIN, PIXELS, PIXELS_PER_LIFETIME, LIFETIMES = range(4)
+LONG = 64
+"""Frames. Past this duration, noise limits a Gaussian more than the number of its steps does."""
 
 
 def row_rates(harmonics: Harmonics, device: torch.device) -> tuple[Float[Tensor, "D"], Int[Tensor, "D"]]:
     """For each row of the table, a rate and its unit."""
     rows = [
         *[(0.12, PIXELS)] * 3,  # mean
-        *[(0.11, PLAIN)] * 3,  # log scale
+        *[(0.12, PLAIN)] * 3,  # log scale
         *[(0.015, PLAIN)] * 4,  # quaternion
         (0.3, PLAIN),  # opacity logit
         *[(0.15, PIXELS_PER_LIFETIME)] * 3,  # velocity
         (0.08, LIFETIMES),  # time
         (0.08, PLAIN),  # log duration
-        *[(0.03 / DC, PLAIN)] * 3,  # colour
+        *[(0.02 / DC, PLAIN)] * 3,  # colour
         *[(0.008 / DC, PLAIN)] * (harmonics.size - 3),  # higher harmonics
     ]
     rates, units = zip(*rows, strict=True)
@@ -36,7 +38,8 @@ def units(gaussians: Gaussians4D, footage: Footage) -> Float[Tensor, "4 N"]:
     pixel = distances / footage.cameras[0].intrinsics[0, 0]
     duration = gaussians.log_durations[:, 0].exp().clamp(1, len(footage))
     # The longer a Gaussian lives, the more steps it gets, and the more pictures it must reconcile.
-    return torch.stack([torch.ones_like(pixel), pixel, pixel / duration, duration]) * duration**-0.2
+    slowing = duration**-0.1 * (duration / LONG).clamp(min=1) ** -0.4
+    return torch.stack([torch.ones_like(pixel), pixel, pixel / duration, duration]) * slowing
 
 
 def decay(progress: float) -> float:

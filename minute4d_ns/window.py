@@ -41,7 +41,7 @@ class Sparing:
 
 class WindowFit(Fit):
     anchored = True
-    min_steps = 600
+    effort, min_frames = 0.8, 30
 
     def __init__(
         self,

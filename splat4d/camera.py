@@ -46,6 +46,12 @@ class Camera:
         stretch = self.intrinsics.new_tensor([[width / self.width], [height / self.height], [1]])
         return replace(self, intrinsics=stretch * self.intrinsics, width=width, height=height)
 
+    def halved(self) -> "Camera":
+        """Each pixel covers two by two. An odd last row or column is dropped."""
+        return replace(self, width=self.width // 2 * 2, height=self.height // 2 * 2).resized(
+            self.width // 2, self.height // 2
+        )
+
     def moved(self, new_from_old: Float[Tensor, "4 4"]) -> "Camera":
         """In another world frame, which may have other units."""
         pose = self.camera_from_world.double().cpu() @ new_from_old.double().inverse()

@@ -104,6 +104,11 @@ class Recording:
     in_step: bool = True
     """Whether there is reason to think that a rig's cameras started together."""
 
+    @property
+    def has_depth(self) -> bool:
+        """Depth without poses is of no use."""
+        return self.posed and any(view.read_depth is not no_depth for view in self.views)
+
     @cached_property
     def rig(self) -> dict[str, list[View]]:
         """The views of each named camera."""

@@ -14,7 +14,7 @@ from torch.nn.functional import avg_pool2d, interpolate
 from splat4d.fit.footage import Footage
 from splat4d.scene.corrections import Corrections, twist_matrices
 
-CELL = 3
+CELL = 4
 """Pictures are compared as means of this many pixels a side."""
 OUTLIER = 0.05
 """The difference in shade at which a cell counts half."""
@@ -46,7 +46,9 @@ class Aligner:
         self.corrections, self.gains = corrections, corrections.log_gains.exp()
 
     def observe(self, index: int, planes: Float[Tensor, "5 H W"], image: UInt8[Tensor, "3 H W"]) -> None:
-        pooled, photograph = avg_pool2d(planes, CELL), avg_pool2d(image.float(), CELL)[:, 1:-1, 1:-1] / 255
+        """They may be of half the size."""
+        cell = CELL // (self._recorded[index].height // image.shape[1])
+        pooled, photograph = avg_pool2d(planes, cell), avg_pool2d(image.float(), cell)[:, 1:-1, 1:-1] / 255
         rgb, depth, accumulation = pooled[:3] * self.gains[index, :, None, None], *pooled[3:, 1:-1, 1:-1]
         shade, residual = rgb.mean(0), (photograph - rgb[:, 1:-1, 1:-1]).mean(0)
         still = interpolate(self._still[index, None, None].float(), depth.shape)[0, 0]

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
+from torch.nn.functional import avg_pool2d
 
 from splat4d.camera import Camera
 from splat4d.fit.loss import Target
@@ -28,6 +29,11 @@ class Footage:
 
     def target(self, index: int) -> Target:
         return Target(self.images[index], self.depths[index])
+
+    def halved(self) -> "Footage":
+        images = torch.stack([avg_pool2d(image.float(), 2).round().byte() for image in self.images])
+        depths = self.depths[:, : 2 * images.shape[2] : 2, : 2 * images.shape[3] : 2].contiguous()
+        return Footage(self.frames, [camera.halved() for camera in self.cameras], images, depths)
 
     def to(self, device: torch.device) -> "Footage":
         cameras = [camera.to(device) for camera in self.cameras]

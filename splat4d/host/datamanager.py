@@ -68,11 +68,13 @@ class RecordingDataManager(VanillaDataManager):
         device: torch.device | str = "cpu",
         test_mode: str = "val",
         workshop: "Workshop | None" = None,
+        wants_masks: bool = True,
         **kwargs: Any,
     ) -> None:
         self.config, self.device, self.test_mode, self.world_size = config, device, test_mode, 1
         self.dataparser = config.parser()
         self.dataparser.device, self.dataparser.workshop = torch.device(device), workshop
+        self.dataparser.wants_masks = wants_masks
         if config.stored:
             self.dataparser.splits = config.stored.splits
         elif config.camera_res_scale_factor != 1:

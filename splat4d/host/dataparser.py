@@ -33,6 +33,7 @@ class RecordingDataParser(DataParser):
     """For the models that prepare a recording."""
     workshop: "Workshop | None" = None
     """Without it, a recording is prepared whole."""
+    wants_masks = True
 
     @abstractmethod
     def read(self) -> "Recording":

@@ -77,6 +77,9 @@ class SceneModel(Model):
         """The length of the windows into which a long recording is cut. With None, it trains whole."""
         return None
 
+    def wants_masks(self) -> bool:
+        return False
+
     def is_ready(self, step: int) -> bool:
         """Not while other machines are still working on it."""
         return True

@@ -34,7 +34,8 @@ class ScenePipeline(VanillaPipeline):
 
     def read_recording(self, workshop: "Workshop | None") -> None:
         """And computes the poses and depth that it lacks, which can take long."""
-        self._serve(self.config.datamanager.setup(device=self.device, test_mode=self.test_mode, workshop=workshop))
+        wishes = {"workshop": workshop, "wants_masks": self.model.wants_masks()}
+        self._serve(self.config.datamanager.setup(device=self.device, test_mode=self.test_mode, **wishes))
 
     def load_pipeline(self, loaded_state: dict[str, Any], step: int) -> None:
         from splat4d.host.stored_views import StoredViews

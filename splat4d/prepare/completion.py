@@ -24,7 +24,7 @@ from splat4d.prepare.settings import PreparationSettings
 from splat4d.priors.cache import cached
 from splat4d.priors.hub import ModelUnavailable, identity
 from splat4d.progress import map_in_threads
-from splat4d.recording import Recording, View, no_depth
+from splat4d.recording import Recording, View
 
 KEYFRAME_EVERY = {"cuda": 3, "cpu": 6}
 SMALLEST_SIZE = 64
@@ -104,7 +104,7 @@ class Stages:
         recording, self._focal = recording.moved(recording.views[0].camera.camera_from_world.double(), 1), focal
         self._settings, self._device, self._posed = settings, device, recording.posed
         self._every = settings.keyframe_every or KEYFRAME_EVERY[device.type]
-        self.has_depth = recording.posed and any(view.read_depth is not no_depth for view in recording.views)
+        self.has_depth = recording.has_depth
         self._reel = Reel(recording)
         self._views = self._reel.recording.views
         self._own_labels = {i: labels for i, view in enumerate(self._views) if (labels := view.labels()) is not None}

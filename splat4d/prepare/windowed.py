@@ -52,6 +52,18 @@ def complete_in_windows(
     return replace(train, views=tuple(views), posed=True), held_out
 
 
+def as_it_is(
+    train: Recording,
+    held_out: Recording,
+    settings: PreparationSettings,
+    device: torch.device,
+    workshop: Workshop | None,
+) -> tuple[Recording, Recording]:
+    """For a recording that lacks nothing that is wanted."""
+    windows = workshop.windows(train) if workshop else []
+    return checked(train, held_out, settings, len(windows[0].rows if windows else train.views))
+
+
 def _name(train: Recording, held_out: Recording, settings: PreparationSettings) -> str:
     """A resumed run takes a file over only if it has the same frames and options."""
     frames = [view.frame for view in train.views + held_out.views]
