@@ -11,16 +11,16 @@ ROUND_TRIP = 1.5
 
 
 @helper
-def _is_inside(x: float, y: float, width: int, height: int) -> bool:
+def _is_inside(x: float, y: float, width: int, height: int) -> np.bool_:
     return (x > 0) & (x < np.float32(width)) & (y > 0) & (y < np.float32(height))
 
 
 @helper
-def _neighbours(position: float, size: int) -> tuple[np.uint32, np.uint32, float]:
+def _neighbours(position: float, size: int) -> tuple[np.uint32, np.uint32, np.float32]:
     """And the second one's share. Past the outer centres, the edge goes on."""
-    position = max(position - HALF, np.float32(0))
-    before = np.uint32(np.int32(position))
-    return before, np.uint32(min(before + 1, size - 1)), position - np.float32(before)
+    index = max(position - HALF, np.float32(0))
+    before = np.uint32(np.int32(index))
+    return before, np.uint32(min(before + 1, size - 1)), index - np.float32(before)
 
 
 @helper
