@@ -98,6 +98,7 @@ def test_loss_matches_torch(seed, width, height, ssim_weight):
     planes, gain = torch.rand(5, height, width), 1 + 0.1 * torch.randn(3)
     depth = (torch.randn(height, width).exp() * (torch.rand(height, width) > 0.2)).half()
     target = loss.Target((255 * (0.7 * planes[:3] + 0.3 * torch.rand(3, height, width))).byte(), depth)
+    assume((planes[:3] * gain[:, None, None] - target.image / 255).abs().min() > 2e-7)  # or rounding decides a sign
     picture_loss = loss.PictureLoss(ssim_weight, 0.3)
     actual, expected = picture_loss.with_numba(planes, target, gain), picture_loss.with_torch(planes, target, gain)
     torch.testing.assert_close(actual.terms, expected.terms, atol=1e-5, rtol=1e-4)
