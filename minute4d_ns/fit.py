@@ -83,7 +83,7 @@ class Fit:
         self._rasterizer, self._loss = rasterizer_for(device), PictureLoss(settings.ssim_weight, settings.depth_weight)
         self._side_loss = PictureLoss(0, settings.depth_weight)
         self._adopt(seeds.gaussians.to(device))
-        self._optimizer = VisibleAdam(self.gaussians.table)
+        self._optimizer = VisibleAdam(self.gaussians.table, rates.BETAS)
 
     @classmethod
     def usual_steps(cls, frames: int, settings: Minute4DSettings) -> int:
@@ -215,7 +215,7 @@ class Fit:
             )
         self._adopt(scene.gaussians)
         self._aligner.adopt(scene.corrections)
-        self._optimizer = VisibleAdam(self.gaussians.table)
+        self._optimizer = VisibleAdam(self.gaussians.table, rates.BETAS)
         self._optimizer.load_state_dict(state["optimizer"])
         self._tally.copy_(state["tally"])
         if "units" in state:  # formats 1 and 2 lack these two

@@ -9,6 +9,8 @@ from splat4d.scene.gaussians import Gaussians4D
 from splat4d.scene.harmonics import DC, Harmonics
 
 PLAIN, PIXELS, PIXELS_PER_LIFETIME, LIFETIMES = range(4)
+BETAS = 0.6, 0.9
+"""Adam's. Most Gaussians get a few dozen steps in all, so its memory is short."""
 LONG = 64
 """Frames. Past this duration, noise limits a Gaussian more than the number of its steps does."""
 

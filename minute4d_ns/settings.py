@@ -16,7 +16,7 @@ class Preset:
     """The share of the steps that fit pictures of half the size."""
 
 
-PRESETS = {"preview": Preset(5, 0.6), "default": Preset(18, 0.6), "best": Preset(50, 0.3)}
+PRESETS = {"preview": Preset(5, 0.6), "default": Preset(22, 0.5), "best": Preset(50, 0.3)}
 
 
 @dataclass

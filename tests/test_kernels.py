@@ -128,11 +128,11 @@ def test_each_gaussian_follows_adam_over_the_steps_in_which_it_is_visible(step, 
     state, column = (torch.zeros_like(table), torch.zeros_like(table), torch.zeros(count)), seed % count
     alone = [value.clone() for value in table[:, column]]
     groups = [{"params": [alone[row]], "lr": float(rates[row] * units[unit_of_row[row], column])} for row in range(3)]
-    oracle = torch.optim.Adam(groups, betas=(adam.BETA1, adam.BETA2), eps=adam.EPSILON)
+    oracle = torch.optim.Adam(groups, betas=(0.7, 0.95), eps=adam.EPSILON)
     for _ in range(6):
         visible = torch.rand(count) < 0.6
         grads = torch.where(visible, torch.randn(3, count), torch.nan)
-        step(table, *state, grads, visible, rates, units, unit_of_row)
+        step((0.7, 0.95), table, *state, grads, visible, rates, units, unit_of_row)
         if visible[column]:
             for value, grad in zip(alone, grads[:, column], strict=True):
                 value.grad = grad

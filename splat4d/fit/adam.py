@@ -1,6 +1,5 @@
 """Adam on the visible Gaussians alone, each with its own count of steps."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from torch import Tensor
 from splat4d.kernels import helper, kernel, threads
 from splat4d.simd import WIDTH, bits, exp2, first, larger, load, load_if, sqrt, store, store_if, where
 
-BETA1, BETA2, EPSILON = 0.9, 0.99, 1e-15
-LOG2_BETA1, LOG2_BETA2 = math.log2(BETA1), math.log2(BETA2)
+Betas = tuple[float, float]
+EPSILON = 1e-15
 RUN = 64
 """Groups of sixteen Gaussians in one job. A job goes row by row, which the hardware prefetcher can follow."""
 
@@ -20,8 +19,9 @@ RUN = 64
 class VisibleAdam(torch.optim.Optimizer):
     """For one table [D, N]. Entry (d, n) steps at `rates[d] * units[unit_of_row[d], n]`."""
 
-    def __init__(self, table: Float[Tensor, "D N"]) -> None:
+    def __init__(self, table: Float[Tensor, "D N"], betas: Betas = (0.9, 0.99)) -> None:
         super().__init__([table], {})
+        self._betas = betas
         moments = {"exp_avg": torch.zeros_like(table), "exp_avg_sq": torch.zeros_like(table)}
         self.state[table] = {"step": table.new_zeros(table.shape[1]), **moments}
 
@@ -49,7 +49,7 @@ class VisibleAdam(torch.optim.Optimizer):
             units,
             unit_of_row,
         )
-        (step_numba if self.table.device.type == "cpu" else step_torch)(*tensors)
+        (step_numba if self.table.device.type == "cpu" else step_torch)(self._betas, *tensors)
 
     step.hooked = True  # type: ignore[attr-defined]  # or torch wraps it in a profiler's hook, at every step
 
@@ -66,6 +66,7 @@ class VisibleAdam(torch.optim.Optimizer):
 
 
 def step_torch(
+    betas: Betas,
     table: Tensor,
     mean: Tensor,
     square: Tensor,
@@ -78,29 +79,31 @@ def step_torch(
 ) -> None:
     grads, seen = torch.where(visible, grads, 0), visible.float()
     steps += seen
-    mean.lerp_(grads, (1 - BETA1) * seen)
-    square.lerp_(grads * grads, (1 - BETA2) * seen)
-    correction = seen * (1 - BETA2**steps).sqrt() / (1 - BETA1 ** steps.clamp(min=1))
+    mean.lerp_(grads, (1 - betas[0]) * seen)
+    square.lerp_(grads * grads, (1 - betas[1]) * seen)
+    correction = seen * (1 - betas[1] ** steps).sqrt() / (1 - betas[0] ** steps.clamp(min=1))
     table.addcdiv_(mean * rates[:, None] * (units * correction)[unit_of_row], square.sqrt() + EPSILON, value=-1)
 
 
-def step_numba(*tensors: Tensor) -> None:
+def step_numba(betas: Betas, *tensors: Tensor) -> None:
     """Takes the arguments of `step_torch`."""
     arrays = (array.view(np.uint8) if array.dtype == bool else array for array in map(Tensor.numpy, tensors))
     scratch = np.empty((threads(), RUN * WIDTH), np.float32), np.empty((threads(), RUN), np.int64)
-    _step(-(-tensors[0].shape[1] // (RUN * WIDTH)), *arrays, *scratch)
+    _step(-(-tensors[0].shape[1] // (RUN * WIDTH)), np.float32(betas), *arrays, *scratch)
 
 
 @helper
-def _count_steps(start: int, steps: np.ndarray, visible: np.ndarray, corrections: np.ndarray, live: np.ndarray) -> int:
+def _count_steps(
+    betas: np.ndarray, start: int, steps: np.ndarray, visible: np.ndarray, corrections: np.ndarray, live: np.ndarray
+) -> int:
     """Lists the run's groups with a visible Gaussian, and their bias corrections (0 for the hidden ones)."""
-    groups = 0
+    groups, log1, log2 = 0, np.log2(betas[0]), np.log2(betas[1])
     for at in range(start, min(start + RUN * WIDTH, len(steps)), WIDTH):
         mask = load_if(visible, at, first(len(steps) - at)) > 0
         if bits(mask):
             step = load_if(steps, at, mask) + 1.0
             store_if(steps, at, mask, step)
-            decay1, decay2 = exp2(larger(step * LOG2_BETA1, -60.0)), exp2(larger(step * LOG2_BETA2, -60.0))
+            decay1, decay2 = exp2(larger(step * log1, -60.0)), exp2(larger(step * log2, -60.0))
             store(corrections, groups * WIDTH, where(mask, sqrt(1.0 - decay2) / (1.0 - decay1), 0.0))
             live[groups] = at
             groups += 1
@@ -109,6 +112,7 @@ def _count_steps(start: int, steps: np.ndarray, visible: np.ndarray, corrections
 
 @helper
 def _step_row(
+    betas: np.ndarray,
     table: np.ndarray,
     mean: np.ndarray,
     square: np.ndarray,
@@ -122,8 +126,8 @@ def _step_row(
         at, correction = live[group], load(corrections, group * WIDTH)
         mask = correction > 0
         grad = load_if(grads, at, mask)
-        m = BETA1 * load_if(mean, at, mask) + (1 - BETA1) * grad
-        v = BETA2 * load_if(square, at, mask) + (1 - BETA2) * grad * grad
+        m = betas[0] * load_if(mean, at, mask) + (1 - betas[0]) * grad
+        v = betas[1] * load_if(square, at, mask) + (1 - betas[1]) * grad * grad
         m, v = where(abs(m) < 1e-30, 0.0, m), where(v < 1e-34, 0.0, v)  # subnormal numbers are slow
         store_if(mean, at, mask, m)
         store_if(square, at, mask, v)
@@ -135,6 +139,7 @@ def _step_row(
 def _step(
     run: int,
     thread: int,
+    betas: np.ndarray,
     table: np.ndarray,
     mean: np.ndarray,
     square: np.ndarray,
@@ -148,10 +153,11 @@ def _step(
     live: np.ndarray,
 ) -> None:
     start = run * RUN * WIDTH
-    groups = live[thread, : _count_steps(start, steps, visible, corrections[thread], live[thread])]
+    groups = live[thread, : _count_steps(betas, start, steps, visible, corrections[thread], live[thread])]
     for row in range(len(rates) if len(groups) else 0):
         if rates[row]:
             _step_row(
+                betas,
                 table[row],
                 mean[row],
                 square[row],
