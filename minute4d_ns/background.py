@@ -1,6 +1,6 @@
 """The background that a long video's windows share: Gaussians that never move or fade, from frames all over it."""
 
-import numpy as np
+import cv2
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
@@ -35,7 +35,7 @@ class BackgroundFit(Fit):
                 moving |= sample(labels, pixels, nearest=True) > 0
             if (probability := views[index].motion()) is not None:
                 moving |= sample(probability, pixels) > MOTION_PROBABILITY
-            still, colours = ~grown(moving), sample(np.dstack(image.numpy()), pixels) / 255
+            still, colours = ~grown(moving), sample(cv2.merge(list(image.numpy())), pixels) / 255
             return still, surfels_of(camera, points, depths, colours)[still & (depths > 0)]
 
         still, surfels = zip(*map_in_threads(seed_frame, range(len(footage)), "Seeding the background"), strict=True)

@@ -1,5 +1,6 @@
 """Work on every frame, in threads, with a progress bar."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -10,11 +11,17 @@ from rich.progress import track
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_hidden = threading.Event()
+
+
+def hide() -> None:
+    """All further bars of this process."""
+    _hidden.set()
 
 
 def shown(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
     """In a terminal the bar goes once it is full. A log keeps a line for it."""
-    return track(items, description, total, transient=get_console().is_terminal)
+    return track(items, description, total, transient=get_console().is_terminal, disable=_hidden.is_set())
 
 
 def map_in_threads(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> Iterator[Result]:

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
+from splat4d import progress
 from splat4d.errors import InputError, first_sentence
 from splat4d.long.workshop import Result, Task
-from splat4d.progress import shown
 from splat4d.render.device import usable_device
 
 RETRIES = 3
@@ -25,14 +25,15 @@ class Cluster:
         import ray
 
         try:
-            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+            ray.init(address, logging_level=logging.ERROR)
         except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
             raise InputError(
                 f"--ray-address {address}: no cluster can be joined there ({first_sentence(error)}). "
                 "Start one with ray start, and give the address that it prints."
             ) from error
-        self._ray, self._folder = ray, folder
-        self._remote = ray.remote(max_retries=RETRIES, **share_of(ray.nodes()))(_run)
+        self._ray: Any = ray
+        self._folder = folder
+        self._remote = self._ray.remote(max_retries=RETRIES, **share_of(ray.nodes()))(_run)
 
     def start(self, task: Task[Any]) -> Any:
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -56,7 +57,7 @@ class Cluster:
             ) from error
 
     def run(self, tasks: Sequence[Task[Result]], description: str) -> list[Result]:
-        return [self.result(started) for started in shown([*map(self.start, tasks)], description)]
+        return [self.result(started) for started in progress.shown([*map(self.start, tasks)], description)]
 
 
 def share_of(nodes: list[dict[str, Any]]) -> dict[str, int]:
@@ -77,6 +78,7 @@ def _run(task: Task[Result], folder: Path) -> Result:
             f"{folder}: the machine {ray.util.get_node_ip_address()} does not see this folder. "
             "Give an --output-dir on storage that all machines have at the same path."
         )
+    progress.hide()  # what a task prints reaches the terminal of the run, which should get only its warnings
     granted = ray.get_runtime_context().get_assigned_resources()
     torch.set_num_threads(int(granted["CPU"]))
     return task(usable_device("cuda" if granted.get("GPU") else "cpu"))

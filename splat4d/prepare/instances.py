@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from itertools import combinations, pairwise
 
-import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
 
@@ -26,6 +25,11 @@ SAME_COLOURS, TWINS = 0.7, 0.85
 """The least likeness of colours, from 0 to 1, with which an object is carried on, and known again after a gap."""
 ATTACHED = 0.8
 """Objects that touch in this share of the keyframes that show both are one."""
+
+
+def palette(colours: UInt8[np.ndarray, "N 3"]) -> Float[np.ndarray, "512"]:
+    counts = np.bincount((colours >> 5) @ np.array([64, 8, 1]), minlength=512)
+    return counts / max(counts.sum(), 1)
 
 
 class Instances:
@@ -64,18 +68,14 @@ class Instances:
             labels[masks[name]] = names.index(name) + 1
         return labels
 
-    def _palette(self, key: int, mask: Mask) -> Float[np.ndarray, "512"]:
-        counts = cv2.calcHist([self._reel.images[key]], [0, 1, 2], mask.view(np.uint8), [8] * 3, [0, 256] * 3).ravel()
-        return counts / max(counts.sum(), 1)
-
     def _likeness(self, name: int, key: int, mask: Mask) -> float:
-        return float(np.sqrt(self._colours[name] * self._palette(key, mask)).sum())
+        return float(np.sqrt(self._colours[name] * palette(self._reel.images[key][mask])).sum())
 
     def _keep(self, name: int, key: int, mask: Mask) -> None:
         self._masks[key][name] = mask | self._masks[key].get(name, False)
         self._moving_shares[name][key] = self._coarse[key][self._masks[key][name]].mean()
-        palette = self._palette(key, self._masks[key][name])
-        self._colours[name] = 0.7 * self._colours.get(name, palette) + 0.3 * palette
+        seen = palette(self._reel.images[key][self._masks[key][name]])
+        self._colours[name] = 0.7 * self._colours.get(name, seen) + 0.3 * seen
 
     def _carry(self, before: int, key: int) -> None:
         *_, (_, origins, traced) = self._reel.origins(before, key)

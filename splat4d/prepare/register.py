@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from splat4d.prepare.instances import TWINS
+from splat4d.prepare.instances import TWINS, palette
 from splat4d.recording import View
 
 NUMBERS = 256
@@ -21,14 +21,9 @@ def palettes(views: Sequence[View]) -> Palettes:
     areas = np.stack([np.bincount(_labels(view).ravel(), minlength=NUMBERS) for view in views])
     found = np.zeros((np.flatnonzero(areas.any(0)).max() + 1, 512))
     for number in np.flatnonzero(areas[:, 1:].any(0)) + 1:
-        view = views[areas[:, number].argmax()]
+        view = views[int(areas[:, number].argmax())]
         found[number] = palette(view.image()[_labels(view) == number])
     return found
-
-
-def palette(colours: UInt8[np.ndarray, "N 3"]) -> Float[np.ndarray, "512"]:
-    counts = np.bincount((colours >> 5) @ np.array([64, 8, 1]), minlength=512)
-    return counts / max(counts.sum(), 1)
 
 
 def _labels(view: View) -> UInt8[np.ndarray, "H W"]:
@@ -51,9 +46,8 @@ class Register:
         """The number for each of a window's objects. `overlap` has frames as the last window and this one mask them."""
         common = np.zeros((NUMBERS, len(found)))
         for earlier, later in overlap:
-            common.flat += np.bincount(
-                (_labels(earlier) * np.int64(len(found)) + _labels(later)).flat, None, common.size
-            )
+            pairs = _labels(earlier) * np.int64(len(found)) + _labels(later)
+            common += np.bincount(pairs.ravel(), minlength=common.size).reshape(common.shape)
         known_areas, areas = common.sum(1), common.sum(0)
         shares = (common / np.minimum.outer(known_areas, areas).clip(1))[1:]
         best = (common[1:] * (shares > SHARED)).argmax(0) + 1

@@ -112,7 +112,7 @@ def _joined(train: Recording, windows: list[Window], files: list[Path]) -> tuple
     """The training views, each as the window that owns it has it; and the cameras of the held-out ones."""
     given = [any(train.views[row].read_labels for row in window.rows) for window in windows]
     register = Register(max(len(_stored(file, "palettes")) * own for file, own in zip(files, given, strict=True)))
-    views, located, before = [], [], dict[int, View]()
+    views, located, before = list[View](), list[Camera](), dict[int, View]()
     for window, file, is_given in zip(windows, files, given, strict=True):
         with np.load(file) as arrays:
             has_depth, depth_scale, colours = "depth 0" in arrays, float(arrays["depth_scale"]), arrays["palettes"]
@@ -136,7 +136,8 @@ def _joined(train: Recording, windows: list[Window], files: list[Path]) -> tuple
                 for row, view in own.items()
             }
             located += [camera.moved(similarity) for camera in cameras[len(own) :]]
-        views, before = views + [own[row] for row in window.own], own
+        views += [own[row] for row in window.own]
+        before = own
     return views, located
 
 

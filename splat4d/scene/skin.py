@@ -80,7 +80,7 @@ class Skin:
         return strongest(self.handles, self.weights)
 
     def to(self, device: torch.device | str) -> "Skin":
-        return Skin(*(None if field is None else field.to(device) for field in vars(self).values()))
+        return replace(self, **{name: field.to(device) for name, field in vars(self).items() if field is not None})
 
 
 def transforms(
