@@ -89,7 +89,7 @@ def step_numba(betas: Betas, *tensors: Tensor) -> None:
     """Takes the arguments of `step_torch`."""
     arrays = (array.view(np.uint8) if array.dtype == bool else array for array in map(Tensor.numpy, tensors))
     scratch = np.empty((threads(), RUN * WIDTH), np.float32), np.empty((threads(), RUN), np.int64)
-    _step(-(-tensors[0].shape[1] // (RUN * WIDTH)), np.float32(betas), *arrays, *scratch)
+    _step(-(-tensors[0].shape[1] // (RUN * WIDTH)), np.array(betas, np.float32), *arrays, *scratch)
 
 
 @helper
