@@ -10,7 +10,7 @@ from torch import Tensor
 
 from splat4d.camera import Camera
 from splat4d.demo.trace import Hits, cast, photograph, retouch
-from splat4d.demo.world import Solid, solids_at
+from splat4d.demo.world import Solid, solids_at, visitor_at
 from splat4d.recording import Recording, View
 
 FPS = 30.0
@@ -33,9 +33,11 @@ class Shoot:
     frames: int = 60
     width: int = 320
     height: int = 240
+    visitor: bool = False
 
     def solids(self, frame: float) -> list[Solid]:
-        return solids_at(frame / max(self.frames - 1, 1))
+        time = frame / max(self.frames - 1, 1)
+        return [*solids_at(time), visitor_at(time)] if self.visitor else solids_at(time)
 
     def camera(self, azimuth: float, elevation: float, distance: float = 3.0) -> Camera:
         around, above = np.radians([azimuth, elevation])

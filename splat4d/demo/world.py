@@ -26,13 +26,15 @@ class Part(IntEnum):
 
 
 LATE = 0.55
+VISITOR = len(Part)
+"""The number of a sixth mover, which only some shoots have."""
 
 
 @dataclass(frozen=True)
 class Solid:
     """A box or an ellipsoid, with its own axes."""
 
-    part: Part
+    part: int
     is_round: bool
     half_size: Triple
     world_from_solid: Float[np.ndarray, "4 4"]
@@ -84,3 +86,10 @@ def solids_at(time: float) -> list[Solid]:
         solids.append(Solid(Part.STALK, True, (radius, radius, 0.15), joint, ((0.15, 0.6, 0.2), (0.8, 0.95, 0.4)), 6))
         joint = joint @ _pose(z=0.09, turn=(0, 0.09 * np.sin(2 * np.pi * time + 0.15 * link), 0))
     return solids
+
+
+def visitor_at(time: float) -> Solid:
+    """A parcel that waits above every camera's view, comes into it at about half time, and turns as it sinks."""
+    progress = min(max(time - 0.35, 0) / 0.55, 1)
+    pose = _pose(0.3 - 0.4 * progress, -0.05, 2.1 - 1.6 * np.sin(np.pi / 2 * progress) ** 1.5, (0, 0, 1.5 * time))
+    return Solid(VISITOR, False, (0.2, 0.16, 0.18), pose, ((0.8, 0.1, 0.6), (0.3, 0.9, 0.85)), 5)
