@@ -4,25 +4,22 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from benchmarks.command import run
 from benchmarks.common import parser
 from benchmarks.rig_scores import object_shares, part_overlaps, score
 from dataparsers.formats import read_rig
+from motionsplicer_ns.keyframes import well_spread
 from splat4d.demo.film import RIG_SHOOT
 from splat4d.recording import Recording
 from splat4d.scene.runs import load_scene
 from splat4d.splits import split_rig
 
 
-def well_spread(recording: Recording, count: int | None) -> list[str]:
-    """From the first training camera on, always the one furthest from those chosen."""
+def spread_cameras(recording: Recording, count: int | None) -> list[str]:
     names = [name for name in recording.rig if name not in recording.test_cameras]
-    eyes, chosen = torch.stack([recording.rig[name][0].camera.position for name in names]), [0]
-    while len(chosen) < (count or len(names)):
-        chosen.append(int(torch.cdist(eyes, eyes[chosen]).amin(1).argmax()))
-    return [names[index] for index in sorted(chosen)]
+    chosen = well_spread([recording.rig[name][0].camera for name in names], count or len(names))
+    return [names[index] for index in chosen]
 
 
 if __name__ == "__main__":
@@ -31,7 +28,7 @@ if __name__ == "__main__":
     options.add_argument("--output-dir", type=Path, help="keep the run there")
     given, flags = options.parse_known_args()
     recording = read_rig(given.data)
-    cameras = well_spread(recording, given.cameras)
+    cameras = spread_cameras(recording, given.cameras)
     with tempfile.TemporaryDirectory() as name:
         outputs = (given.output_dir or Path(name)).absolute()
         flags += [

@@ -1,6 +1,7 @@
 """Scores of a rig's scene on its evaluation cameras, over every frame."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -56,16 +57,34 @@ def score(scene: Scene, splits: Splits) -> Scores:
     return Scores(float(np.mean(psnr)), float(np.mean(ssim)), float(np.mean(flicker)), (first, last))
 
 
+def flicker_by_frame(scene: Scene, splits: Splits) -> np.ndarray:
+    """The mean absolute error of the difference from each frame to the next."""
+    flicker = []
+    for views in splits.evaluation.rig.values():
+        errors = (render_scene(scene, v.camera, v.frame).clamp(0, 1).cpu().numpy() - v.image() / 255 for v in views)
+        flicker.append([np.abs(after - before).mean() for before, after in pairwise(errors)])
+    return np.mean(flicker, 0)
+
+
+def seams(scene: Scene) -> list[int]:
+    """The frames, counted from the first, that have other Gaussians than the one before."""
+    if scene.skin.stays is None:
+        return []
+    frames = (scene.skin.stays.cpu() + torch.tensor([0, 1])).unique()
+    return frames[frames.isfinite()].int().tolist()
+
+
 def part_overlaps(scene: Scene, splits: Splits, shoot: Shoot, source: Recording) -> dict[str, float]:
     """The IoU of each of the demo's moving parts with the one that it is matched to, over all evaluation views."""
-    counts = np.zeros((len(Part), int(scene.gaussians.parts.max()) + len(Part)))
+    names = [part.name.lower() for part in Part] + ["visitor"] * shoot.visitor
+    counts = np.zeros((len(names), int(scene.gaussians.parts.max()) + len(names)))
     for view in splits.evaluation.views:
         truth = shoot.parts(shoot.hits(source.rig[view.camera_name][0].camera, view.frame))
         found = part_ids(scene.layers(view.frame), clipped(view.camera, scene.near))
         np.add.at(counts, (truth, found.cpu().numpy()), 1)
     overlaps = (counts / (counts.sum(0) + counts.sum(1, keepdims=True) - counts).clip(min=1))[1:, 1:]
     matched = overlaps[linear_sum_assignment(overlaps, maximize=True)]
-    return {part.name.lower(): float(overlap) for part, overlap in zip(list(Part)[1:], matched, strict=True)}
+    return dict(zip(names[1:], matched.tolist(), strict=True))
 
 
 def object_shares(scene: Scene, splits: Splits) -> np.ndarray:

@@ -66,8 +66,8 @@ def likenesses(
 
 def _explained_share(cameras: list[Camera], silhouettes: list[Bool[np.ndarray, "H W"]]) -> float:
     """Of a typical camera's silhouette, by the volume that lies within all of them."""
-    cells = 80
-    points, shares = hull.grid_points(cells)[hull.carve(cameras, silhouettes, cells).flatten()], []
+    grid = hull.grid(cells := 80)
+    points, shares = grid[hull.carve(cameras, silhouettes, grid)], []
     for camera, silhouette in zip(cameras, silhouettes, strict=True):
         indices, inside, _ = camera.pixel_indices(points)
         covered = np.zeros(silhouette.shape, np.uint8)

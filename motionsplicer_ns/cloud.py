@@ -97,8 +97,21 @@ class Cloud:
         places = torch.arange(len(self.gaussians) + len(extra), device=self.handles.device)
         self.rearrange(joined([self.gaussians, extra]), places % len(self.gaussians), places < len(self.gaussians))
 
-    def control_density(self, density: Density, budget: int) -> None:
+    def add_movers(self, extra: Gaussians4D, handles: Int[Tensor, "K M"], logits: Float[Tensor, "K M"]) -> None:
+        gaussians = joined([self.gaussians, extra])
+        sources = torch.arange(len(gaussians), device=self.handles.device) % len(self.gaussians)
+        self._optimizer.regroup(gaussians.table, sources)
+        self._binder.regroup(torch.cat([self.logits, logits], 1), sources)
+        for optimizer in self._optimizer, self._binder:
+            for moment in optimizer.state[optimizer.table].values():
+                moment[..., len(self.gaussians) :] = 0
+        self.gaussians, self.handles = gaussians, torch.cat([self.handles, handles.int()], 1)
+        self.rebind()
+
+    def control_density(self, density: Density, budget: int, transient: Bool[Tensor, "M"]) -> None:
+        """Movers that are not always there are not pruned for going undrawn."""
         verdict = density.rule.judge(self.gaussians, self.tally)
+        verdict.keep[self.movers] |= transient & (self.tally[VIEWS, self.movers] == 0)
         if density.keep_opaque:
             verdict = replace(verdict, keep=verdict.keep | (self.gaussians.opacity_logits[:, 0] > OPAQUE_LOGIT))
         parents, sides = offspring(verdict, torch.zeros_like(self.handles[0]), budget)

@@ -87,7 +87,7 @@ class Lookout:
 
     def look(self, frame: int) -> Int[Tensor, "N"]:
         """1 for the Gaussians that changed over the last two looks, where no known mover was in the way."""
-        movers = self._rigging.apart(frame)[1]
+        movers = self._rigging.movers(frame)
         now = list(zip(self._footage.shrunk(frame, self._cameras), coverage(movers, self._cameras, 3), strict=True))
         earlier = self._earlier[0] if self._earlier else now
         self._earlier.append(now)

@@ -2,21 +2,25 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from motionsplicer_ns import change, discovery, handles, hierarchy, seeds
+from motionsplicer_ns import change, discovery, handles, hierarchy, keyframes, seeds
 from motionsplicer_ns.cloud import Cloud, Density
 from motionsplicer_ns.descent import Descent
 from motionsplicer_ns.footage import NEAR, RigFootage
+from motionsplicer_ns.plates import Plates
 from motionsplicer_ns.rigging import Rigging
 from motionsplicer_ns.sam_masks import sam_masks
 from motionsplicer_ns.schedule import Phase, Schedule
 from motionsplicer_ns.settings import MotionSplicerSettings
+from motionsplicer_ns.survey import Survey
 from motionsplicer_ns.tracking import Tracker
+from motionsplicer_ns.turnover import Turnover
 from splat4d.errors import InputError
 from splat4d.fit.density import LossGuided
 from splat4d.fit.surfels import within_budget
@@ -32,6 +36,7 @@ FIELD_EVERY = 16
 """Steps."""
 REVIEW_EVERY = 4
 """Frames between rounds of density control, unify-and-split, and the search for late movers."""
+SETTLING_STEPS, SETTLING_PACE = 100, 0.8
 MIN_ROUND, GROW_UNTIL = 100, 0.7
 FIRST_DENSITY = Density(LossGuided(), fading=0.014, keep_opaque=False)
 LATER_DENSITY = Density(LossGuided(min_blame=0.6, max_growth=0.04, max_pruning=0.05), fading=0.002, keep_opaque=True)
@@ -44,8 +49,8 @@ class Fit:
         settings.check()
         if not splits.train.rig:
             raise InputError(f"{splits.train.source}: motionsplicer takes a rig. Use ns-train minute4d for one video.")
-        self.settings, self._splits = settings, splits
-        self.footage = footage = RigFootage(splits.train, device)
+        self.settings, self._splits, self._given_steps = settings, splits, steps
+        self.footage = footage = RigFootage(splits.train, device, keyframes.choose_keys(splits.train))
         self._schedule = Schedule(len(footage.cameras), footage.frames, steps)
         self.steps, self._visit = self._schedule.steps, 0
         self._small = [camera.within(change.SIDE) for camera in footage.cameras]
@@ -57,14 +62,17 @@ class Fit:
         self.cloud = Cloud(within_budget(gaussians, settings.max_gaussians * 3 // 4).to(device), footage.cameras)
         self.rigging = Rigging(self.cloud, footage.frames, settings.grid)
         self.descent = Descent(self.rigging, footage.cameras, footage.pictures(0))
-        self._tracker, self._lookout = Tracker(footage, self.rigging), discovery.Lookout(footage, self.rigging)
-        self._regroup(0)
+        self._plates = Plates(self.rigging, footage.cameras, self.descent.backdrop)
+        self._tracker = Tracker(footage, self.rigging, self._plates, self.descent)
+        self._lookout, survey = discovery.Lookout(footage, self.rigging), Survey(footage, self.rigging, self._plates)
+        self._turnover = Turnover(self.rigging, self.descent, self._tracker, survey, settings.max_gaussians)
+        self._regroup()
         footage.keep_for_replay(0)
 
     @property
     def stage(self) -> str:
         visit, (start, stop) = self._schedule.visits[self._visit], self._splits.span
-        return f"{start + visit.frame}/{stop} {visit.phase.value}"
+        return f"{start + self.footage.keys[visit.frame]}/{stop} {visit.phase.value}"
 
     @property
     def gaussians(self) -> Gaussians4D:
@@ -75,7 +83,8 @@ class Fit:
         splits, rigging, gaussians = self._splits, self.rigging, self.cloud.gaussians
         parts = torch.zeros_like(gaussians.parts)
         parts[self.cloud.movers] = self._hierarchy.part_of_handle[rigging.owners]
-        gains = self.descent.log_gains
+        gains, keys = self.descent.log_gains, self.footage.keys
+        stays = None if rigging.mover_stays is None else keyframes.in_frames(rigging.stays[rigging.owners], keys)
         return Scene(
             replace(gaussians, parts=parts),
             Corrections(list(range(len(gains))), gains.new_zeros(len(gains), 6), gains),
@@ -83,7 +92,9 @@ class Fit:
             splits.model_from_source,
             splits.scale,
             splits.viewpoints,
-            Skin(rigging.handles, rigging.weights, rigging.motion, self._hierarchy),
+            Skin(
+                rigging.handles, rigging.weights, keyframes.every_frame(rigging.history, keys), self._hierarchy, stays
+            ),
             tuple(self.descent.backdrop.tolist()),
             NEAR,
         )
@@ -107,7 +118,7 @@ class Fit:
         elif step % FIELD_EVERY == 0:
             self.rigging.step_field(pace)
         if step == self.steps - 1:
-            self._regroup(self.footage.frames - 1)
+            self._regroup()
         return dict(zip(("l1", "ssim"), terms, strict=True))
 
     def _advance(self) -> None:
@@ -119,15 +130,15 @@ class Fit:
         if ended.phase is Phase.STREAM:
             self._review(ended.frame)
         if ended.phase is Phase.REVISIT and (ended.frame + 1) % REVIEW_EVERY == 0:
-            self._tracker.forget_background()
+            self._plates.forget()
             if ended.frame < GROW_UNTIL * self.footage.frames:
                 self._control_density(LATER_DENSITY)
 
         if visit.phase is Phase.STREAM:
-            self._tracker.predict(visit.frame)
+            self._tracker.follow(visit.frame)
+        if visit.phase is Phase.REVISIT:
+            self._tracker.refine(visit.frame)
         if visit.phase in TRACKED:
-            rounds = 1 if visit.phase is Phase.REVISIT else 6 if visit.frame == 1 else 3  # frame 1 has no velocity
-            self._tracker.track(visit.frame, rounds, self.descent.log_gains.exp(), self.descent.backdrop)
             self.descent.free_handles(visit.frame)
 
     def _discover(self) -> None:
@@ -135,48 +146,57 @@ class Fit:
         handles.bind(self.rigging, labels, 0, patches=self.settings.unify_and_split)
         self._lookout.look(0)
         self._fill_background(0)
-        self._regroup(0)
+        self._regroup()
 
     def _review(self, frame: int) -> None:
         """Acts on what a newly followed frame has shown."""
         rigging, last = self.rigging, frame == self.footage.frames - 1
         self.footage.keep_for_replay(frame)
-        rigging.hold(frame)
         handles.tear(rigging, frame)
         if frame % REVIEW_EVERY and not last:
             return
         handles.release(rigging, frame)
         self._control_density(LATER_DENSITY)
+        objects = self._hierarchy.object_of_part[self._hierarchy.part_of_handle].cpu()
+        changed = self._turnover.look(frame, objects, last, partial(self._settle, frame))
         if self.settings.unify_and_split:
-            handles.unify(rigging, frame, final=last)
+            handles.unify(rigging, final=last)
         if self.settings.unify_and_split and not last:
             handles.split(rigging)
             handles.bind(rigging, self._lookout.look(frame), frame, patches=True)
         if frame % (2 * REVIEW_EVERY) == 0 or last:
             self._fill_background(frame)
-            self._regroup(frame)
-        self._tracker.forget_background()
+        if frame % (2 * REVIEW_EVERY) == 0 or last or changed:
+            self._regroup()
+        self._plates.forget()
+
+    def _settle(self, frame: int) -> None:
+        """Fits Gaussians that have just been added."""
+        for step in range(SETTLING_STEPS):
+            camera = step % len(self.footage.cameras)
+            self.descent.step(frame, camera, self.footage.pictures(frame)[camera], SETTLING_PACE, move_handles=False)
 
     def _control_density(self, density: Density) -> None:
-        self.cloud.control_density(density, self.settings.max_gaussians)
+        self.cloud.control_density(density, self.settings.max_gaussians, self.rigging.transient[self.rigging.owners])
         self.rigging.refresh()
 
     def _fill_background(self, frame: int) -> None:
         cameras = [camera.within(seeds.SIDE) for camera in self.footage.cameras]
-        background, movers = self.rigging.apart(frame)
+        background, movers = self.rigging.background(), self.rigging.movers(frame)
         covered = discovery.coverage(movers, cameras, margin=1)
         extra = seeds.missing_background(background, cameras, self.footage.shrunk(frame, cameras), covered)
         if (room := self.settings.max_gaussians - len(self.gaussians)) > 0:
             self.cloud.add_background(within_budget(extra, room))
             self.rigging.refresh()
 
-    def _regroup(self, frame: int) -> None:
-        grouped = hierarchy.group(self.rigging.probes(), self.rigging.motion.until(frame + 1))
+    def _regroup(self) -> None:
+        grouped = hierarchy.group(self.rigging.probes(), self.rigging.history)
         self._hierarchy = grouped.to(self.footage.device)
 
     def state_dict(self) -> dict[str, Any]:
         """What resuming needs beside the scene."""
-        return {"visit": self._visit, "cloud": self.cloud.state_dict(), "rigging": self.rigging.state_dict()}
+        learnt = {"cloud": self.cloud.state_dict(), "rigging": self.rigging.state_dict()}
+        return learnt | self._turnover.state_dict() | {"visit": self._visit, "keys": self.footage.keys}
 
     def resume(self, scene: Scene, state: dict[str, Any]) -> None:
         if not (scene.skin and scene.is_of_same_views(self.scene)):
@@ -187,8 +207,11 @@ class Fit:
         self.cloud.resume(replace(scene.gaussians, parts=torch.zeros_like(scene.gaussians.parts)), state["cloud"])
         self.rigging.resume(state["rigging"])
         self.descent.log_gains, self._hierarchy = scene.corrections.log_gains.clone(), scene.skin.hierarchy
-        self._visit = state["visit"]
-        visit = self._schedule.visits[self._visit]
+        self._turnover.resume(state)
+        self.footage.select(state.get("keys"))  # runs of format 3 fitted every frame
+        self._schedule = Schedule(len(self.footage.cameras), self.footage.frames, self._given_steps)
+        self.steps, self._visit = self._schedule.steps, state["visit"]
+        visit, self.rigging.followed = self._schedule.visits[self._visit], min(self._visit + 1, self.footage.frames)
         self.footage.restore_replay(min(max(self._visit, 1), self.footage.frames))
         if visit.phase is Phase.STREAM:
             for frame in range(0, visit.frame, REVIEW_EVERY)[-2:]:

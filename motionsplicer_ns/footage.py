@@ -19,29 +19,33 @@ NEAR = 0.25
 
 
 class RigFootage:
-    """Frames count from 0, whatever their numbers in the source."""
+    """Its frames are the `keys` alone, counted from 0. Without keys, they are all of the recording's."""
 
-    def __init__(self, recording: Recording, device: torch.device) -> None:
+    def __init__(self, recording: Recording, device: torch.device, keys: list[int] | None = None) -> None:
         self.source, self.names, self._views = recording.source, list(recording.rig), list(recording.rig.values())
         self.cameras = [replace(views[0].camera.to(device), near=NEAR) for views in self._views]
-        self.device, self.frames, self.fps = device, len(self._views[0]), recording.fps
-        self.pictures = lru_cache(2)(self._decode)
-        self._kept: dict[tuple[int, int], Tensor] = {}
+        self.device, self.fps = device, recording.fps
+        self.select(keys)
         largest = max(3 * camera.width * camera.height for camera in self.cameras)
         self._capacity = int(np.clip(REPLAY_BYTES / largest, *REPLAY_PICTURES))
 
+    def select(self, keys: list[int] | None) -> None:
+        self.keys = keys or list(range(len(self._views[0])))
+        self.frames, self.pictures = len(self.keys), lru_cache(2)(self._decode)
+        self._kept: dict[tuple[int, int], Tensor] = {}
+
     def _decode(self, frame: int) -> list[UInt8[Tensor, "3 H W"]]:
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            images = pool.map(lambda views: np.stack(cv2.split(views[frame].image())), self._views)
+            images = pool.map(lambda views: np.stack(cv2.split(views[self.keys[frame]].image())), self._views)
             return [torch.from_numpy(image).to(self.device) for image in images]
 
     def shrunk(self, frame: int, cameras: list[Camera]) -> list[Float[np.ndarray, "h w 3"]]:
         """The frame's pictures at the sizes of these cameras, from 0 to 1."""
-        return [
-            cv2.resize(cv2.merge(list(picture.cpu().numpy())), (c.width, c.height), interpolation=cv2.INTER_AREA)
-            * np.float32(1 / 255)
-            for picture, c in zip(self.pictures(frame), cameras, strict=True)
-        ]
+        return [self.picture_at(frame, index, camera) for index, camera in enumerate(cameras)]
+
+    def picture_at(self, frame: int, index: int, camera: Camera) -> Float[np.ndarray, "h w 3"]:
+        picture = cv2.merge(list(self.pictures(frame)[index].cpu().numpy()))
+        return cv2.resize(picture, (camera.width, camera.height), interpolation=cv2.INTER_AREA) * np.float32(1 / 255)
 
     def keep_for_replay(self, frame: int) -> None:
         """Each picture has a fixed lot, and the lowest lots stay: an even sample of every frame offered so far."""

@@ -1,11 +1,15 @@
 """Unify and split: how handles are made, cut in two, merged and given up as the recording shows how things move."""
 
+import roma
 import torch
 from jaxtyping import Bool, Float, Int
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from motionsplicer_ns.cloud import SLOTS, solid
+from motionsplicer_ns.keyframes import sampled
 from motionsplicer_ns.rigging import MAX_HANDLES, Rigging
+from splat4d.scene.gaussians import Gaussians4D
 from splat4d.scene.skin import carry, transforms
 
 SPACING = 0.045
@@ -16,6 +20,9 @@ MIN_MEMBERS = 12
 TEAR = 0.04
 STILL, RIGID = 0.008, 0.001
 SPLIT_SHARE, SPLIT_STRAIN = 0.05, 2.0
+FEWEST_FREE = 24
+"""Handles for a newcomer. If there are fewer, the stiffest pairs are merged."""
+SAMPLED_FRAMES = 32
 
 
 def bind(rigging: Rigging, labels: Int[Tensor, "N"], frame: int, patches: bool) -> None:
@@ -29,7 +36,7 @@ def bind(rigging: Rigging, labels: Int[Tensor, "N"], frame: int, patches: bool) 
     )
     # A handle that has barely left may be the rest of the same thing.
     active = rigging.owners.unique()
-    active = active[(active > 0) & (motion.shifts[frame, active].norm(dim=1) < SPACING)]
+    active = active[(active > 0) & ~rigging.transient[active] & (motion.shifts[frame, active].norm(dim=1) < SPACING)]
     known, free = motion.centres[active], rigging.unused_handles()
     groups = [points[sound & (labels == label)] for label in labels.unique()]
     room = len(free) * 2 // 3 // max(len(groups), 1) + 1
@@ -45,7 +52,7 @@ def bind(rigging: Rigging, labels: Int[Tensor, "N"], frame: int, patches: bool) 
         return
 
     if patches:
-        logits = -0.5 * (torch.cdist(points, motion.centres[candidates]) / SOFTNESS) ** 2
+        logits = _closeness(points, motion.centres[candidates])
     else:
         kept = labels.unique()[torch.tensor([len(group) >= MIN_MEMBERS for group in groups])][: len(centres)]
         logits = (labels[:, None] != kept) * BACKGROUND_LOGIT
@@ -60,6 +67,41 @@ def bind(rigging: Rigging, labels: Int[Tensor, "N"], frame: int, patches: bool) 
     cloud.logits[-1, chosen] = BACKGROUND_LOGIT
     cloud.rebind()
     rigging.refresh()
+
+
+def admit(rigging: Rigging, extra: Gaussians4D, frame: int) -> Int[Tensor, "F"]:
+    """Adds a newcomer, as it stands in this frame, and gives its handles. None of it can stay with the background."""
+    if (lacking := FEWEST_FREE - len(rigging.unused_handles())) > 0:
+        unify(rigging, at_least=lacking)
+    free = rigging.unused_handles()
+    centres = _patches(extra.means, extra.means[:0], len(free) * 2 // 3)
+    own = free[: len(centres)]
+    if len(own):
+        rigging.place(own, centres, torch.zeros_like(own))
+        best, nearest = _closeness(extra.means, centres).topk(min(SLOTS, len(own)), dim=1)
+        logits, handles = best.new_full((SLOTS, len(extra)), SHUT), own[nearest[:, 0]].repeat(SLOTS, 1)
+        logits[: len(own)], handles[: len(own)] = (best - best[:, :1]).T.clamp(min=SHUT), own[nearest].T
+        rigging.cloud.add_movers(extra, handles, logits)
+        rigging.enter(own, frame)
+    return own
+
+
+def attach(rigging: Rigging, extra: Gaussians4D, frame: int) -> None:
+    """Adds surface that a known mover first shows in this frame. Each Gaussian is bound as the nearest one is."""
+    there = rigging.present(frame)
+    tree = KDTree(rigging.movers(frame).means[there].cpu().numpy())
+    nearest = there.nonzero()[torch.from_numpy(tree.query(extra.means.cpu().numpy())[1]), 0]
+    motion, owners = rigging.motion, rigging.owners[nearest]
+    back = roma.quat_conjugation(roma.quat_normalize(motion.rotations[frame, owners]))
+    centres = motion.centres[owners]
+    extra.means[:] = roma.quat_action(back, extra.means - centres - motion.shifts[frame, owners]) + centres
+    extra.quaternions[:] = roma.quat_product(back, extra.quaternions.roll(-1, 1)).roll(1, 1)
+    rigging.cloud.add_movers(extra, rigging.handles[:, nearest], rigging.weights[:, nearest].log().clamp(min=SHUT))
+    rigging.refresh()
+
+
+def _closeness(points: Float[Tensor, "n 3"], centres: Float[Tensor, "P 3"]) -> Float[Tensor, "n P"]:
+    return -0.5 * (torch.cdist(points, centres) / SOFTNESS) ** 2
 
 
 def _patches(points: Float[Tensor, "n 3"], known: Float[Tensor, "P 3"], most: int) -> Float[Tensor, "F 3"]:
@@ -130,24 +172,27 @@ def split(rigging: Rigging) -> None:
     rigging.refresh()
 
 
-def unify(rigging: Rigging, frame: int, final: bool) -> None:
+def unify(rigging: Rigging, final: bool = False, at_least: int = 0) -> None:
     """Merges touching handles that have gone far as one. At the end, those that never moved join the background."""
-    cloud, motion, probes = rigging.cloud, rigging.motion.until(frame + 1).to("cpu"), rigging.probes()
-    history, (one, other) = transforms(*vars(motion).values()), probes.contacts.pairs
-    travel, sizes = torch.zeros(MAX_HANDLES), probes.owners.bincount(minlength=MAX_HANDLES)
-    for past in history[:: frame // 32 + 1]:
+    cloud, probes, stays = rigging.cloud, rigging.probes(), rigging.stays.cpu()
+    motion = (rigging.history if final else sampled(rigging.history, SAMPLED_FRAMES)).to("cpu")
+    (one, other), sizes = probes.contacts.pairs, probes.owners.bincount(minlength=MAX_HANDLES)
+    travel, apart = torch.zeros(MAX_HANDLES), torch.zeros(len(one))
+    for row in range(len(motion.shifts)):
+        past = transforms(motion.centres, motion.rotations[row], motion.shifts[row])
         moved = (carry(past[probes.owners], probes.points) - probes.points).norm(dim=1)
         travel = travel.maximum(probes.owners.bincount(moved, MAX_HANDLES) / sizes.clamp(min=1))
-    relative = history[:, one] - history[:, other]
-    apart = sum(carry(relative, motion.centres[end]).norm(dim=2).mean(0) for end in (one, other)) / 2
-    merged, taken = torch.arange(MAX_HANDLES), set[int]()
-    for link in ((apart < RIGID) & (travel[one] > 2 * SPACING)).nonzero()[:, 0]:
-        small, large = sorted((int(one[link]), int(other[link])), key=lambda handle: int(sizes[handle]))
-        if taken.isdisjoint((small, large)):
-            merged[small] = large
-            taken |= {small, large}
+        apart += carry(past[one] - past[other], motion.centres[probes.contacts.pairs]).norm(dim=2).mean(0)
+    rigid = ((apart < RIGID * len(motion.shifts)) & (travel[one] > 2 * SPACING)).tolist()
+    merged, taken, alike = torch.arange(MAX_HANDLES), set[int](), (stays[one] == stays[other]).all(1).tolist()
+    for link in apart.argsort().tolist():
+        if alike[link] and (rigid[link] or len(taken) < 2 * at_least):
+            small, large = sorted((int(one[link]), int(other[link])), key=lambda handle: int(sizes[handle]))
+            if taken.isdisjoint((small, large)):
+                merged[small] = large
+                taken |= {small, large}
     if final:
-        merged[travel < STILL] = 0
+        merged[(travel < STILL) & ~rigging.transient.cpu()] = 0
     cloud.handles[:] = merged.to(cloud.handles)[cloud.handles]
     cloud.rebind()
     rigging.refresh()

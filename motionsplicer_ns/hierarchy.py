@@ -7,6 +7,7 @@ from jaxtyping import Float, Int
 from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
+from motionsplicer_ns.keyframes import sampled
 from motionsplicer_ns.probes import TOUCHING, Probes
 from splat4d.scene.skin import Hierarchy, Motion, Transforms, transforms
 
@@ -23,9 +24,8 @@ SCRAP = 0.015
 
 def group(probes: Probes, motion: Motion) -> Hierarchy:
     """Objects are numbered from the largest, and each one's parts after their parents."""
-    count, motion = len(motion.centres), motion.to("cpu")
-    rows = torch.linspace(0, len(motion.shifts) - 1, SAMPLED_FRAMES).round().long()
-    history, contacts = transforms(motion.centres, motion.rotations[rows], motion.shifts[rows]), probes.contacts
+    count, motion = len(motion.centres), sampled(motion, SAMPLED_FRAMES).to("cpu")
+    history, contacts = transforms(motion.centres, motion.rotations, motion.shifts), probes.contacts
     ones = torch.cat([probes.points, torch.ones(len(probes.points), 1)], 1).double()
     moments = torch.zeros(count, 4, 4).double().index_add_(0, probes.owners, ones[:, :, None] * ones[:, None]).numpy()
     matrices = history[..., :12].unflatten(-1, (3, 4)).transpose(0, 1).double().numpy()

@@ -38,6 +38,10 @@ class Probes:
     def posed(self, transforms: Transforms) -> Float[Tensor, "n 3"]:
         return carry((transforms[self.handles] * self.weights[..., None]).sum(0), self.points)
 
+    def of(self, handles: Int[Tensor, "F"]) -> "Probes":
+        own = torch.isin(self.owners, handles)
+        return Probes(self.points[own], self.handles[:, own], self.weights[:, own], self.owners[own])
+
     @cached_property
     def contacts(self) -> Contacts:
         points = self.points.numpy()

@@ -49,7 +49,7 @@ def first_gaussians(
         behind = render(room, camera, 0)
         difference = change.difference((behind.rgb / behind.accumulation.clamp(min=0.01)).numpy(), picture)
         found.append(own[known & torch.from_numpy(cv2.blur(difference, (3, 3)) > UNEXPLAINED)])
-    return joined([room, _gaussians(torch.cat(found), harmonics)])
+    return joined([room, lasting_gaussians(torch.cat(found), harmonics)])
 
 
 def _room_gaussians(room: Room, harmonics: Harmonics) -> Gaussians4D:
@@ -59,7 +59,7 @@ def _room_gaussians(room: Room, harmonics: Harmonics) -> Gaussians4D:
     gaps = room.points.diff(dim=0, prepend=room.points[:1]).norm(dim=-1).clamp(room.spacing, 3 * room.spacing)
     sizes = gaps * torch.where(margin < 3, 0.9, 3)
     surfels = torch.cat([room.points, normals, room.colours, sizes[..., None]], -1)
-    gaussians = _gaussians(surfels[margin < MARGIN], harmonics)
+    gaussians = lasting_gaussians(surfels[margin < MARGIN], harmonics)
     gaussians.opacity_logits[:] = ROOM_OPACITY_LOGIT
     return gaussians
 
@@ -79,7 +79,7 @@ def missing_background(
         surfels = _surfels(camera.to("cpu"), torch.from_numpy(1 / nearness), inpaint(picture, ~hidden, 0.5))
         surfels[..., 9] *= 1.5
         added.append(
-            _gaussians(surfels[torch.from_numpy(filled < 0.3)], background.harmonics).to(background.table.device)
+            lasting_gaussians(surfels[torch.from_numpy(filled < 0.3)], background.harmonics).to(background.table.device)
         )
     return joined(added)
 
@@ -92,7 +92,7 @@ def _surfels(
     return torch.cat([points, grid_normals(smooth), torch.from_numpy(picture), pixel_sizes[..., None]], -1)
 
 
-def _gaussians(surfels: Surfels, harmonics: Harmonics) -> Gaussians4D:
+def lasting_gaussians(surfels: Surfels, harmonics: Harmonics) -> Gaussians4D:
     gaussians = voxel_gaussians(surfels, harmonics)
     gaussians.log_durations[:] = FOREVER
     return gaussians

@@ -8,20 +8,23 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import roma
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
+from motionsplicer_ns.descent import Descent
 from motionsplicer_ns.footage import RigFootage
 from motionsplicer_ns.handles import SPACING
+from motionsplicer_ns.plates import Plates
 from motionsplicer_ns.probes import Probes
 from motionsplicer_ns.rigging import Rigging
 from motionsplicer_ns.sightings import Sightings, sight
 from splat4d.render.conventions import ACCUMULATION, DEPTH
-from splat4d.render.picture import draw_planes, render
+from splat4d.render.picture import draw_planes
 from splat4d.scene.layer import Layer
 from splat4d.scene.skin import Motion, Transforms, carry
 
-SIDE = 400
+ROUNDS = 3
+"""For a new frame. Twice as many where there is no velocity to start from."""
 CAMERAS = 12
 """The most that one round looks through."""
 MOMENTUM, SPIN_MOMENTUM = 0.9, 0.6
@@ -34,32 +37,43 @@ MEMORY = 0.9
 
 
 class Tracker:
-    def __init__(self, footage: RigFootage, rigging: Rigging) -> None:
-        self._footage, self._rigging = footage, rigging
-        self._cameras = [camera.within(SIDE) for camera in footage.cameras]
+    def __init__(self, footage: RigFootage, rigging: Rigging, plates: Plates, descent: Descent) -> None:
+        self._footage, self._rigging, self._plates, self._descent = footage, rigging, plates, descent
+        self._cameras = plates.cameras
         self._focal = float(torch.stack([camera.intrinsics[0, 0] for camera in self._cameras]).mean())
-        self._plates: list[tuple[np.ndarray, np.ndarray]] = []
 
-    def forget_background(self) -> None:
-        self._plates = []
+    def follow(self, frame: int) -> None:
+        """Into a frame that has no pose yet."""
+        rigging = self._rigging
+        rigging.followed = frame + 1
+        self._predict(frame, frame - 1, max(frame - 2, 0), slice(None))
+        self._track(frame, frame - 1, ROUNDS * (2 if frame == 1 else 1), rigging.probes(frame))
 
-    def predict(self, frame: int) -> None:
+    def trace_back(self, frame: int, handles: Int[Tensor, "F"], from_rest: bool) -> None:
+        """Of these handles alone, from the next frame."""
+        self._predict(frame, frame + 1, frame + 2 - from_rest, handles)
+        self._track(frame, frame + 1, ROUNDS * (1 + from_rest), self._rigging.probes(frame).of(handles.cpu()))
+
+    def refine(self, frame: int) -> None:
+        self._track(frame, abs(frame - 1), 1, self._rigging.probes(frame))
+
+    def _predict(self, frame: int, last: int, before: int, handles: Int[Tensor, "F"] | slice) -> None:
         """At constant velocity, a little damped."""
-        motion, last, before = self._rigging.motion, frame - 1, max(frame - 2, 0)
-        motion.shifts[frame] = motion.shifts[before].lerp(motion.shifts[last], 1 + MOMENTUM)
-        motion.rotations[frame] = roma.quat_normalize(
-            motion.rotations[before].lerp(motion.rotations[last], 1 + SPIN_MOMENTUM)
-        )
+        rotations, shifts, keys = self._rigging.motion.rotations, self._rigging.motion.shifts, self._footage.keys
+        # Keys spread out as things slow down, so a longer gap does not mean a longer way.
+        onward = min((keys[frame] - keys[last]) / (keys[last] - keys[before] or 1), 1)
+        shifts[frame, handles] = shifts[before, handles].lerp(shifts[last, handles], 1 + MOMENTUM * onward)
+        turned = rotations[before, handles].lerp(rotations[last, handles], 1 + SPIN_MOMENTUM * onward)
+        rotations[frame, handles] = roma.quat_normalize(turned)
 
-    def track(self, frame: int, rounds: int, gains: Float[Tensor, "C 3"], backdrop: Float[Tensor, "3"]) -> None:
-        rigging, probes, count = self._rigging, self._rigging.probes(), len(self._cameras)
+    def _track(self, frame: int, neighbour: int, rounds: int, probes: Probes) -> None:
+        rigging, count = self._rigging, len(self._cameras)
         if not len(probes.points):
             return
+        exposures, order = self._descent.log_gains.exp().cpu().numpy(), np.random.default_rng(frame).permutation(count)
         photographs = self._footage.shrunk(frame, self._cameras)
-        exposures, order = gains.cpu().numpy(), np.random.default_rng(frame).permutation(count)
-        self._plates = self._plates or self._draw_plates(frame, backdrop)
         for number in range(rounds):
-            motion, movers = rigging.motion, [Layer(rigging.apart(frame)[1], 0)]
+            motion, movers = rigging.motion, [Layer(rigging.movers(frame), 0)]
             now = motion.at(frame).cpu()
             points, jobs = probes.posed(now), []
             for turn in range(number * CAMERAS, number * CAMERAS + min(CAMERAS, count)):
@@ -72,19 +86,8 @@ class Tracker:
                 found = [each for each in pool.map(lambda job: sight(*job), jobs) if each]
             if found:
                 sightings = Sightings(*map(torch.cat, zip(*(vars(each).values() for each in found), strict=True)))
-                twists = self._solve(
-                    probes, points, sightings, now, motion.at(abs(frame - 1)).cpu(), motion.centres.cpu()
-                )
+                twists = self._solve(probes, points, sightings, now, motion.at(neighbour).cpu(), motion.centres.cpu())
                 _advance(motion, frame, twists.to(motion.shifts.device))
-
-    def _draw_plates(self, frame: int, backdrop: Float[Tensor, "3"]) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The background's colour and depth in each camera."""
-        background = self._rigging.apart(frame)[0]
-        plates = (render(background, camera, 0) for camera in self._cameras)
-        return [
-            (plate.over(backdrop).cpu().numpy(), plate.depth.where(plate.accumulation > 0.5, 1e3)[..., 0].cpu().numpy())
-            for plate in plates
-        ]
 
     def _solve(
         self,
