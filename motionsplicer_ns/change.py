@@ -1,5 +1,7 @@
 """Difference images: where a still camera's picture changes."""
 
+from functools import reduce
+
 import cv2
 import numpy as np
 from jaxtyping import Bool, Float
@@ -17,9 +19,9 @@ LOOK_AHEAD = 0.07, 0.13, 0.25, 0.4, 0.6, 0.8, 1.1, 1.5
 
 
 def difference(before: Float[np.ndarray, "h w 3"], after: Float[np.ndarray, "h w 3"]) -> Float[np.ndarray, "h w"]:
-    shades = (cv2.GaussianBlur(picture, (0, 0), 3).sum(2, keepdims=True) + 0.03 for picture in (after, before))
-    relit = before * np.divide(*shades).clip(1 - SHADOW, 1 / (1 - SHADOW))
-    return np.minimum(*(np.maximum.reduce(cv2.split(cv2.absdiff(each, after))) for each in (before, relit)))
+    shades = (cv2.GaussianBlur(cv2.transform(each, np.ones((1, 3))), (0, 0), 3) + 0.03 for each in (after, before))
+    relit = before * cv2.merge([np.divide(*shades).clip(1 - SHADOW, 1 / (1 - SHADOW))] * 3)
+    return np.minimum(*(reduce(np.maximum, cv2.split(cv2.absdiff(each, after))) for each in (before, relit)))
 
 
 def changed(before: Float[np.ndarray, "h w 3"], after: Float[np.ndarray, "h w 3"]) -> Bool[np.ndarray, "h w"]:

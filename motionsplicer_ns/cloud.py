@@ -17,7 +17,7 @@ from splat4d.scene.order import order_keys
 
 SLOTS = 6
 """The handles among which one Gaussian's weight is shared."""
-OPAQUE_LOGIT = -1.2
+OPAQUE_LOGIT, FADED_LOGIT = -1.2, -4.0
 BACKGROUND_PACE = 0.3
 """Once there are movers, so that it does not take on their errors."""
 PLAIN, PIXELS = range(2)
@@ -34,7 +34,8 @@ class Density:
     fading: float
     """The fall in a Gaussian's opacity logit for each step that drew it. Floaters do not earn it back."""
     keep_opaque: bool
-    """Even if the loss does not depend on them, as a mover may be hiding them for now."""
+    """Even if the loss does not depend on them, as a mover may be hiding them for now. And all but the
+    faded, of those that no step drew."""
 
 
 class Cloud:
@@ -64,8 +65,10 @@ class Cloud:
         self.gaussians, self.handles = gaussians, handles
         self.movers = slice(len(gaussians) - int(handles.any(0).sum()), None)
         self.tally = gaussians.table.new_zeros(TALLIES, len(gaussians))
-        pixels = [(gaussians.means - c.position).norm(dim=1) / c.intrinsics[0, 0] for c in self._cameras]
-        pixel = torch.stack(pixels).mean(0)
+        eyes, focals = (
+            torch.stack(v) for v in zip(*((c.position, c.intrinsics[0, 0]) for c in self._cameras), strict=True)
+        )
+        pixel = torch.cdist(gaussians.means, eyes) @ (1 / focals / len(focals))
         self._units = torch.stack([torch.ones_like(pixel), pixel])
         self._units[:, : self.movers.start] *= BACKGROUND_PACE if self.movers.start < len(gaussians) else 1
 
@@ -108,12 +111,11 @@ class Cloud:
         self.gaussians, self.handles = gaussians, torch.cat([self.handles, handles.int()], 1)
         self.rebind()
 
-    def control_density(self, density: Density, budget: int, transient: Bool[Tensor, "M"]) -> None:
-        """Movers that are not always there are not pruned for going undrawn."""
+    def control_density(self, density: Density, budget: int) -> None:
         verdict = density.rule.judge(self.gaussians, self.tally)
-        verdict.keep[self.movers] |= transient & (self.tally[VIEWS, self.movers] == 0)
         if density.keep_opaque:
-            verdict = replace(verdict, keep=verdict.keep | (self.gaussians.opacity_logits[:, 0] > OPAQUE_LOGIT))
+            bar = torch.where(self.tally[VIEWS] > 0, OPAQUE_LOGIT, FADED_LOGIT)
+            verdict = replace(verdict, keep=verdict.keep | (self.gaussians.opacity_logits[:, 0] > bar))
         parents, sides = offspring(verdict, torch.zeros_like(self.handles[0]), budget)
         children, split = self.gaussians[parents], sides.nonzero()[:, 0]
         halves = children[split]

@@ -4,17 +4,19 @@ import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
 
+from motionsplicer_ns.framing import Photograph
 from motionsplicer_ns.handles import SPACING
+from motionsplicer_ns.plates import DEPTH_TOLERANCE
 from motionsplicer_ns.rigging import Rigging
 from splat4d.camera import Camera
 from splat4d.fit.density import notable
 from splat4d.fit.loss import PictureLoss, Target
-from splat4d.render.conventions import ACCUMULATION, Gradients
+from splat4d.render.conventions import ACCUMULATION, DEPTH, Gradients
 from splat4d.render.picture import rasterizer_for
 from splat4d.scene.gaussians import Gaussians4D
 from splat4d.scene.skin import transforms
 
-SSIM_WEIGHT = 0.2
+SSIM_WEIGHT = 0.5
 GAIN_STRIDE, GAIN_SPACING = 0.3, 6
 HANDLE_RATE = 2e-4
 
@@ -24,7 +26,7 @@ class Descent:
         # Over black, every surface would have to be opaque, and what no camera saw would be a hole.
         self.backdrop = torch.cat([picture[:, ::8, ::8].flatten(1) for picture in pictures], 1).median(1).values / 255
         self.log_gains = self.backdrop.new_zeros(len(cameras), 3)
-        self._rigging, self._cameras = rigging, cameras
+        self._rigging = rigging
         self._rasterizer, self._loss = rasterizer_for(self.backdrop.device), PictureLoss(SSIM_WEIGHT, 0)
         self._no_depth = self.backdrop.new_zeros(max(c.width * c.height for c in cameras), dtype=torch.float16)
 
@@ -36,12 +38,11 @@ class Descent:
         groups = [{"params": tensor, "lr": rate} for tensor, rate in zip(self._pose, rates, strict=True)]
         self._optimizer = torch.optim.Adam(groups, betas=(0.8, 0.99), eps=1e-12, fused=True)
 
-    def step(
-        self, frame: int, camera: int, picture: UInt8[Tensor, "3 H W"], pace: float, move_handles: bool
-    ) -> Float[Tensor, "2"]:
+    def step(self, photograph: Photograph, pace: float, move_handles: bool) -> Float[Tensor, "2"]:
         """Gives the L1 and SSIM terms."""
         rigging, cloud, skinned = self._rigging, self._rigging.cloud, self._rigging.handles.numel() > 0
-        terms, gradients = self._compare(rigging.posed(frame) if skinned else cloud.gaussians, camera, picture)
+        posed = rigging.posed(photograph.frame, background=photograph.plate is None) if skinned else cloud.gaussians
+        terms, gradients = self._compare(posed, photograph)
         if skinned:
             d_weights, d_transforms = rigging.skinner.backward(gradients)
             rigging.step(d_weights, gradients.visible, pace)
@@ -53,18 +54,27 @@ class Descent:
         cloud.step(gradients, pace)
         return terms
 
-    def _compare(
-        self, gaussians: Gaussians4D, camera: int, picture: UInt8[Tensor, "3 H W"]
-    ) -> tuple[Float[Tensor, "2"], Gradients]:
-        planes, gain = self._rasterizer.forward(gaussians, self._cameras[camera], 0), self.log_gains[camera].exp()
-        over = torch.empty_like(planes)
-        torch.addcmul(planes[:3], 1 - planes[ACCUMULATION], self.backdrop[:, None, None], out=over[:3])
+    def _compare(self, gaussians: Gaussians4D, photograph: Photograph) -> tuple[Float[Tensor, "2"], Gradients]:
+        picture, camera = photograph.picture, photograph.index
+        planes, gain = self._rasterizer.forward(gaussians, photograph.camera, 0), self.log_gains[camera].exp()
+        over, plate = torch.empty_like(planes), photograph.plate
+        if plate is None:
+            behind = self.backdrop[:, None, None]
+        else:
+            behind, depth = plate.float().split(3)
+            clear = (planes[DEPTH] <= (depth[0] + DEPTH_TOLERANCE) * planes[ACCUMULATION]).float()
+            planes = torch.mul(planes, clear, out=over)
+        torch.addcmul(planes[:3], 1 - planes[ACCUMULATION], behind, out=over[:3])
         over[3:] = 0
         loss = self._loss(over, Target(picture, self._no_depth[: planes[0].numel()].view_as(planes[0])), gain)
-        loss.plane_grads[ACCUMULATION] = torch.tensordot(-self.backdrop, loss.plane_grads[:3], 1)
-
-        seen, drawn = (image[:3, ::GAIN_SPACING, ::GAIN_SPACING] for image in (picture, over))
-        self.log_gains[camera] += GAIN_STRIDE * ((seen.sum((1, 2)) / 255 + 1) / (drawn.sum((1, 2)) * gain + 1)).log()
-        self.log_gains -= self.log_gains.mean(0)  # so that a new view needs no gain
+        grads = loss.plane_grads
+        if plate is None:
+            seen, drawn = (image[:3, ::GAIN_SPACING, ::GAIN_SPACING].sum((1, 2)) for image in (picture, over))
+            self.log_gains[camera] += GAIN_STRIDE * ((seen / 255 + 1) / (drawn * gain + 1)).log()
+            self.log_gains -= self.log_gains.mean(0)  # so that a new view needs no gain
+        else:
+            grads[:3] *= clear
+        torch.mul(grads[0], -behind[0], out=grads[ACCUMULATION])
+        grads[ACCUMULATION].addcmul_(grads[1], behind[1], value=-1).addcmul_(grads[2], behind[2], value=-1)
         tally = self._rigging.cloud.tally
-        return loss.terms[:2], self._rasterizer.backward(loss.plane_grads, notable(loss.error), tally)
+        return loss.terms[:2], self._rasterizer.backward(grads, notable(loss.error), tally)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from motionsplicer_ns import change
 from motionsplicer_ns.footage import RigFootage
+from motionsplicer_ns.keyframes import well_spread
 from motionsplicer_ns.rigging import Rigging
 from splat4d.camera import Camera
 from splat4d.render.conventions import PLANES, TALLIES
@@ -25,7 +26,7 @@ MIN_WITNESSES = 2.2
 FIRST_MAJORITY, LATE_MAJORITY = 0.55, 0.7
 FULL_SAY = 1 / 6
 """A camera has a whole vote if it sees a Gaussian this well, against the camera that sees it best."""
-MIN_LATE_PIXELS = 15
+MIN_LATE_PIXELS, LOOKOUTS = 15, 16
 
 
 def lift(gaussians: Gaussians4D, camera: Camera, maps: Float[Tensor, "Q H W"]) -> Float[Tensor, "Q N"]:
@@ -82,13 +83,15 @@ class Lookout:
 
     def __init__(self, footage: RigFootage, rigging: Rigging) -> None:
         self._footage, self._rigging = footage, rigging
-        self._cameras = [camera.within(change.SIDE) for camera in footage.cameras]
+        self._chosen = well_spread(footage.cameras, LOOKOUTS)
+        self._cameras = [footage.cameras[index].within(change.SIDE) for index in self._chosen]
         self._earlier: deque[list[tuple[np.ndarray, np.ndarray]]] = deque(maxlen=2)
 
     def look(self, frame: int) -> Int[Tensor, "N"]:
         """1 for the Gaussians that changed over the last two looks, where no known mover was in the way."""
         movers = self._rigging.movers(frame)
-        now = list(zip(self._footage.shrunk(frame, self._cameras), coverage(movers, self._cameras, 3), strict=True))
+        pictures = [self._footage.picture_at(frame, *each) for each in zip(self._chosen, self._cameras, strict=True)]
+        now = list(zip(pictures, coverage(movers, self._cameras, 3), strict=True))
         earlier = self._earlier[0] if self._earlier else now
         self._earlier.append(now)
         masks = [

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from motionsplicer_ns import change, discovery, handles, hierarchy, keyframes, s
 from motionsplicer_ns.cloud import Cloud, Density
 from motionsplicer_ns.descent import Descent
 from motionsplicer_ns.footage import NEAR, RigFootage
+from motionsplicer_ns.framing import Framer, Photograph
 from motionsplicer_ns.plates import Plates
 from motionsplicer_ns.rigging import Rigging
 from motionsplicer_ns.sam_masks import sam_masks
-from motionsplicer_ns.schedule import Phase, Schedule
+from motionsplicer_ns.schedule import EFFORTS, FORMAT_3_EFFORT, TRACKED, Effort, Phase, Schedule
 from motionsplicer_ns.settings import MotionSplicerSettings
 from motionsplicer_ns.survey import Survey
 from motionsplicer_ns.tracking import Tracker
@@ -31,14 +33,13 @@ from splat4d.scene.scene import Scene
 from splat4d.scene.skin import Skin
 from splat4d.splits import Splits
 
-TRACKED = Phase.STREAM, Phase.REVISIT
-FIELD_EVERY = 16
+FIELD_EVERY = 32
 """Steps."""
 REVIEW_EVERY = 4
 """Frames between rounds of density control, unify-and-split, and the search for late movers."""
 SETTLING_STEPS, SETTLING_PACE = 100, 0.8
 MIN_ROUND, GROW_UNTIL = 100, 0.7
-FIRST_DENSITY = Density(LossGuided(), fading=0.014, keep_opaque=False)
+FIRST_DENSITY = Density(LossGuided(), fading=0.01, keep_opaque=False)
 LATER_DENSITY = Density(LossGuided(min_blame=0.6, max_growth=0.04, max_pruning=0.05), fading=0.002, keep_opaque=True)
 
 
@@ -51,7 +52,7 @@ class Fit:
             raise InputError(f"{splits.train.source}: motionsplicer takes a rig. Use ns-train minute4d for one video.")
         self.settings, self._splits, self._given_steps = settings, splits, steps
         self.footage = footage = RigFootage(splits.train, device, keyframes.choose_keys(splits.train))
-        self._schedule = Schedule(len(footage.cameras), footage.frames, steps)
+        self._schedule = Schedule(len(footage.cameras), footage.frames, steps, EFFORTS[settings.quality])
         self.steps, self._visit = self._schedule.steps, 0
         self._small = [camera.within(change.SIDE) for camera in footage.cameras]
         silhouettes = change.silhouettes(footage, self._small)
@@ -64,6 +65,7 @@ class Fit:
         self.descent = Descent(self.rigging, footage.cameras, footage.pictures(0))
         self._plates = Plates(self.rigging, footage.cameras, self.descent.backdrop)
         self._tracker = Tracker(footage, self.rigging, self._plates, self.descent)
+        self._framer = Framer(footage, self.rigging, self._plates, settings.replay)
         self._lookout, survey = discovery.Lookout(footage, self.rigging), Survey(footage, self.rigging, self._plates)
         self._turnover = Turnover(self.rigging, self.descent, self._tracker, survey, settings.max_gaussians)
         self._regroup()
@@ -103,15 +105,8 @@ class Fit:
         while self._visit < self._schedule.index(step):
             self._advance()
         visit, pace, cameras = self._schedule.visits[self._visit], self._schedule.pace(step), len(self.footage.cameras)
-        alternating = self.settings.replay and visit.phase in TRACKED
-        if (alternating and step % 2) or (self.settings.replay and visit.phase is Phase.FINISH):
-            terms = self.descent.step(*self.footage.replay(step), pace, move_handles=False)
-        else:
-            lap, place = divmod(step // 2 if alternating else step, cameras)
-            camera = int(np.random.default_rng(lap).permutation(cameras)[place])
-            picture = self.footage.pictures(visit.frame)[camera]
-            terms = self.descent.step(visit.frame, camera, picture, pace, move_handles=visit.phase in TRACKED)
-
+        photograph, move_handles = self._framer.choose(self._schedule, step)
+        terms = self.descent.step(photograph, pace, move_handles)
         if visit.phase is Phase.FIRST:
             if (step + 1) % (cameras * math.ceil(MIN_ROUND / cameras)) == 0 and step < GROW_UNTIL * len(visit.steps):
                 self._control_density(FIRST_DENSITY)
@@ -130,16 +125,18 @@ class Fit:
         if ended.phase is Phase.STREAM:
             self._review(ended.frame)
         if ended.phase is Phase.REVISIT and (ended.frame + 1) % REVIEW_EVERY == 0:
-            self._plates.forget()
+            if (ended.frame + 1) % (2 * REVIEW_EVERY) == 0:
+                self._plates.forget()
             if ended.frame < GROW_UNTIL * self.footage.frames:
                 self._control_density(LATER_DENSITY)
 
         if visit.phase is Phase.STREAM:
-            self._tracker.follow(visit.frame)
-        if visit.phase is Phase.REVISIT:
+            self._tracker.follow(visit.frame, self._schedule.effort.rounds)
+        if visit.phase is Phase.REVISIT and self._schedule.effort.retrack:
             self._tracker.refine(visit.frame)
         if visit.phase in TRACKED:
             self.descent.free_handles(visit.frame)
+            self._framer.find_movers(visit.frame)
 
     def _discover(self) -> None:
         labels = discovery.vote(self.gaussians, self._small, self._masks, discovery.FIRST_MAJORITY)
@@ -157,27 +154,30 @@ class Fit:
             return
         handles.release(rigging, frame)
         self._control_density(LATER_DENSITY)
-        objects = self._hierarchy.object_of_part[self._hierarchy.part_of_handle].cpu()
-        changed = self._turnover.look(frame, objects, last, partial(self._settle, frame))
+        changed = self._turnover.look(frame, self._hierarchy, last, partial(self._settle, frame))
         if self.settings.unify_and_split:
             handles.unify(rigging, final=last)
         if self.settings.unify_and_split and not last:
             handles.split(rigging)
-            handles.bind(rigging, self._lookout.look(frame), frame, patches=True)
+            if handles.bind(rigging, self._lookout.look(frame), frame, patches=True):
+                self._plates.forget()
         if frame % (2 * REVIEW_EVERY) == 0 or last:
             self._fill_background(frame)
-        if frame % (2 * REVIEW_EVERY) == 0 or last or changed:
+            self._plates.forget()
+        if frame % (4 * REVIEW_EVERY) == 0 or last or changed:
             self._regroup()
-        self._plates.forget()
 
     def _settle(self, frame: int) -> None:
         """Fits Gaussians that have just been added."""
-        for step in range(SETTLING_STEPS):
-            camera = step % len(self.footage.cameras)
-            self.descent.step(frame, camera, self.footage.pictures(frame)[camera], SETTLING_PACE, move_handles=False)
+        self._framer.find_movers(frame)
+        views = cycle(enumerate(zip(self.footage.cameras, self.footage.pictures(frame), strict=True)))
+        for index, view in islice(views, SETTLING_STEPS):
+            self.descent.step(
+                self._framer.of_movers(Photograph(frame, index, *view)), SETTLING_PACE, move_handles=False
+            )
 
     def _control_density(self, density: Density) -> None:
-        self.cloud.control_density(density, self.settings.max_gaussians, self.rigging.transient[self.rigging.owners])
+        self.cloud.control_density(density, self.settings.max_gaussians)
         self.rigging.refresh()
 
     def _fill_background(self, frame: int) -> None:
@@ -196,7 +196,8 @@ class Fit:
     def state_dict(self) -> dict[str, Any]:
         """What resuming needs beside the scene."""
         learnt = {"cloud": self.cloud.state_dict(), "rigging": self.rigging.state_dict()}
-        return learnt | self._turnover.state_dict() | {"visit": self._visit, "keys": self.footage.keys}
+        plan = {"visit": self._visit, "keys": self.footage.keys, "effort": vars(self._schedule.effort)}
+        return learnt | plan | self._turnover.state_dict() | self._framer.state_dict()
 
     def resume(self, scene: Scene, state: dict[str, Any]) -> None:
         if not (scene.skin and scene.is_of_same_views(self.scene)):
@@ -207,10 +208,13 @@ class Fit:
         self.cloud.resume(replace(scene.gaussians, parts=torch.zeros_like(scene.gaussians.parts)), state["cloud"])
         self.rigging.resume(state["rigging"])
         self.descent.log_gains, self._hierarchy = scene.corrections.log_gains.clone(), scene.skin.hierarchy
-        self._turnover.resume(state)
         self.footage.select(state.get("keys"))  # runs of format 3 fitted every frame
-        self._schedule = Schedule(len(self.footage.cameras), self.footage.frames, self._given_steps)
+        effort = Effort(**state["effort"]) if "effort" in state else FORMAT_3_EFFORT
+        self._schedule = Schedule(len(self.footage.cameras), self.footage.frames, self._given_steps, effort)
         self.steps, self._visit = self._schedule.steps, state["visit"]
+        self._turnover.resume(state)
+        self._framer.resume(state)
+        self._plates.forget()
         visit, self.rigging.followed = self._schedule.visits[self._visit], min(self._visit + 1, self.footage.frames)
         self.footage.restore_replay(min(max(self._visit, 1), self.footage.frames))
         if visit.phase is Phase.STREAM:

@@ -1,8 +1,9 @@
 """The training cameras' pictures: decoded a frame at a time, with a bounded sample kept for replay."""
 
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import cv2
 import numpy as np
@@ -31,32 +32,44 @@ class RigFootage:
 
     def select(self, keys: list[int] | None) -> None:
         self.keys = keys or list(range(len(self._views[0])))
-        self.frames, self.pictures = len(self.keys), lru_cache(2)(self._decode)
+        self.frames = len(self.keys)
+        self._decoded: Callable[[int], dict[int, Tensor]] = lru_cache(2)(lambda _: {})
         self._kept: dict[tuple[int, int], Tensor] = {}
 
-    def _decode(self, frame: int) -> list[UInt8[Tensor, "3 H W"]]:
+    def picture(self, frame: int, camera: int) -> UInt8[Tensor, "3 H W"]:
+        if camera not in (decoded := self._decoded(frame)):
+            image = self._views[camera][self.keys[frame]].image()
+            decoded[camera] = torch.from_numpy(np.stack(cv2.split(image))).to(self.device)
+        return decoded[camera]
+
+    def pictures(self, frame: int, cameras: Iterable[int] | None = None) -> list[UInt8[Tensor, "3 H W"]]:
+        """Of these cameras or of all, decoded side by side."""
+        self._decoded(frame)
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            images = pool.map(lambda views: np.stack(cv2.split(views[self.keys[frame]].image())), self._views)
-            return [torch.from_numpy(image).to(self.device) for image in images]
+            return list(pool.map(partial(self.picture, frame), range(len(self._views)) if cameras is None else cameras))
 
     def shrunk(self, frame: int, cameras: list[Camera]) -> list[Float[np.ndarray, "h w 3"]]:
         """The frame's pictures at the sizes of these cameras, from 0 to 1."""
+        self.pictures(frame)
         return [self.picture_at(frame, index, camera) for index, camera in enumerate(cameras)]
 
-    def picture_at(self, frame: int, index: int, camera: Camera) -> Float[np.ndarray, "h w 3"]:
-        picture = cv2.merge(list(self.pictures(frame)[index].cpu().numpy()))
+    def picture_at(
+        self, frame: int, index: int, camera: Camera, channel: int | None = None
+    ) -> Float[np.ndarray, "h w *C"]:
+        planes = self.picture(frame, index).cpu().numpy()
+        picture = cv2.merge(list(planes)) if channel is None else planes[channel]
         return cv2.resize(picture, (camera.width, camera.height), interpolation=cv2.INTER_AREA) * np.float32(1 / 255)
 
     def keep_for_replay(self, frame: int) -> None:
         """Each picture has a fixed lot, and the lowest lots stay: an even sample of every frame offered so far."""
-        self._kept |= {(frame, camera): picture for camera, picture in enumerate(self.pictures(frame))}
-        self._kept = {key: self._kept[key] for key in sorted(self._kept, key=self._lot)[: self._capacity]}
+        keys = sorted({*self._kept, *((frame, c) for c in range(len(self.cameras)))}, key=self._lot)[: self._capacity]
+        self._kept = {key: self._kept[key] if key in self._kept else self.picture(*key) for key in keys}
 
     def restore_replay(self, frames: int) -> None:
         """As if so many frames had been offered."""
         keys = sorted(((f, c) for f in range(frames) for c in range(len(self.cameras))), key=self._lot)
         wanted = sorted(keys[: self._capacity])
-        self._kept = {(frame, camera): self.pictures(frame)[camera] for frame, camera in wanted}
+        self._kept = {(frame, camera): self.picture(frame, camera) for frame, camera in wanted}
         self._kept = {key: self._kept[key] for key in keys[: self._capacity]}
 
     def _lot(self, key: tuple[int, int]) -> float:

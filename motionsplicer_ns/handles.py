@@ -25,8 +25,11 @@ FEWEST_FREE = 24
 SAMPLED_FRAMES = 32
 
 
-def bind(rigging: Rigging, labels: Int[Tensor, "N"], frame: int, patches: bool) -> None:
-    """Makes movers of the background Gaussians that have a label. Each label is cut into patches, or is one handle."""
+def bind(rigging: Rigging, labels: Int[Tensor, "N"], frame: int, patches: bool) -> bool:
+    """Makes movers of the background Gaussians that have a label. Each label is cut into patches, or is one handle.
+
+    Gives whether there were any.
+    """
     cloud, motion = rigging.cloud, rigging.motion
     chosen = (labels[: cloud.movers.start] > 0).nonzero()[:, 0]
     points, labels, sound = (
@@ -49,7 +52,7 @@ def bind(rigging: Rigging, labels: Int[Tensor, "N"], frame: int, patches: bool) 
     rigging.place(free[: len(centres)], centres, torch.zeros_like(free[: len(centres)]))
     candidates = torch.cat([active, free[: len(centres)]])
     if not len(candidates) or not len(chosen):
-        return
+        return False
 
     if patches:
         logits = _closeness(points, motion.centres[candidates])
@@ -67,6 +70,7 @@ def bind(rigging: Rigging, labels: Int[Tensor, "N"], frame: int, patches: bool) 
     cloud.logits[-1, chosen] = BACKGROUND_LOGIT
     cloud.rebind()
     rigging.refresh()
+    return len(chosen) > 0
 
 
 def admit(rigging: Rigging, extra: Gaussians4D, frame: int) -> Int[Tensor, "F"]:

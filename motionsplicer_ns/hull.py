@@ -11,6 +11,7 @@ from torch.nn.functional import max_pool3d, normalize
 
 from splat4d.camera import Camera
 from splat4d.fit.surfels import Surfels
+from splat4d.kernels import compiled
 
 CELLS, REACH = 150, 0.9
 CELL = 2 * REACH / CELLS
@@ -23,21 +24,37 @@ def carve(
     depths: Sequence[Float[np.ndarray, "H W"]] | None = None,
 ) -> Bool[Tensor, "X Y Z"]:
     """A few cameras may dissent, as silhouettes have holes. None has a say on what lies behind its `depths`."""
-    points, needed = grid.flatten(0, 2), min(len(cameras), max(3, len(cameras) // 4))
-    solid = torch.zeros(len(points), dtype=torch.bool)
-    if sum(silhouette.any() for silhouette in silhouettes) < needed:
-        return solid.view(grid.shape[:3])
-    left, (hits, misses) = torch.arange(len(points)), torch.zeros(2, len(points), dtype=torch.int16)
-    for index, (camera, silhouette) in enumerate(zip(cameras, silhouettes, strict=True)):
-        cells, clear, along = camera.pixel_indices(points)
-        if depths:
-            clear &= along < torch.from_numpy(depths[index]).flatten()[cells]
-        marked = torch.from_numpy(silhouette).flatten()[cells]
-        hits, misses = hits + (clear & marked), misses + (clear & ~marked)
-        possible = (misses <= len(cameras) // 6).nonzero()[:, 0]
-        left, points, hits, misses = (each.index_select(0, possible) for each in (left, points, hits, misses))
-    solid[left] = (hits >= needed) & (hits >= 5 * misses)
-    return solid.view(grid.shape[:3])
+    size = np.max([silhouette.shape for silhouette in silhouettes], 0)
+    marks, limits = np.zeros((len(cameras), *size), bool), np.zeros((len(cameras), *size), np.float32)
+    for index, silhouette in enumerate(silhouettes):
+        own = index, *map(slice, silhouette.shape)
+        marks[own], limits[own] = silhouette, depths[index] if depths else np.inf
+    projections = torch.stack([camera.intrinsics @ camera.camera_from_world[:3] for camera in cameras]).numpy()
+    solid = _carve(grid.flatten(0, 2).numpy(), projections, np.array([c.near for c in cameras]), marks, limits)
+    return torch.from_numpy(solid).view(grid.shape[:3])
+
+
+@compiled
+def _carve(
+    points: np.ndarray, projections: np.ndarray, nears: np.ndarray, marks: np.ndarray, limits: np.ndarray
+) -> np.ndarray:
+    (count, height, width), solid = marks.shape, np.zeros(len(points), np.bool_)
+    for n in range(len(points)):
+        x, y, z, hits, misses = points[n, 0], points[n, 1], points[n, 2], 0, 0
+        for c in range(count):
+            depth = (
+                projections[c, 2, 0] * x + projections[c, 2, 1] * y + projections[c, 2, 2] * z + projections[c, 2, 3]
+            )
+            u = projections[c, 0, 0] * x + projections[c, 0, 1] * y + projections[c, 0, 2] * z + projections[c, 0, 3]
+            v = projections[c, 1, 0] * x + projections[c, 1, 1] * y + projections[c, 1, 2] * z + projections[c, 1, 3]
+            u, v = u / depth, v / depth
+            if 0 <= u < width and 0 <= v < height and nears[c] < depth < limits[c, int(v), int(u)]:
+                hits += marks[c, int(v), int(u)]
+                misses += not marks[c, int(v), int(u)]
+                if misses > count // 6:
+                    break
+        solid[n] = misses <= count // 6 and hits >= max(min(count, max(3, count // 4)), 5 * misses)
+    return solid
 
 
 def grid(cells: int) -> Float[Tensor, "X Y Z 3"]:
@@ -64,6 +81,9 @@ def skin(
     inside: Bool[Tensor, "X Y Z"],
 ) -> Surfels:
     """Of a volume, coloured by the cameras that face it."""
+    if inside.any():  # most of the grid is empty
+        box = tuple(slice(max(int(along.min()) - 1, 0), int(along.max()) + 2) for along in inside.nonzero().T)
+        grid, inside = grid[box], inside[box]
     solid = inside.float()
     skin = solid + max_pool3d(-solid[None], 3, 1, 1)[0] > 0
     points = grid[skin]

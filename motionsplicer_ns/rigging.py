@@ -14,13 +14,14 @@ from motionsplicer_ns.cloud import Cloud, solid
 from motionsplicer_ns.field import SkinningField
 from motionsplicer_ns.probes import Probes
 from splat4d.render.skinning import skinner_for
-from splat4d.scene.gaussians import OPACITY_LOGIT, Gaussians4D
+from splat4d.scene.gaussians import TIME, Gaussians4D
 from splat4d.scene.skin import Motion, carry, is_there, strongest, transforms
 
 MAX_HANDLES = 256
 PROBES = 6000
 ALWAYS = -torch.inf, torch.inf
-ABSENT_LOGIT = -30.0
+NEVER = 1e15
+"""A time so far off that even a lasting Gaussian has faded, and costs the rasteriser nothing."""
 LOGIT_RATE, FIELD_RATE = 0.05, 0.02
 
 
@@ -92,12 +93,14 @@ class Rigging:
         owners = self.owners
         return (owners > 0) & is_there(self.stays[owners].T, frame)
 
-    def posed(self, frame: int) -> Gaussians4D:
-        """It holds until the next call. Those that are not there are transparent."""
+    def posed(self, frame: int, background: bool = True) -> Gaussians4D:
+        """It holds until the next call. Those that are not there are not drawn."""
         gaussians = self.cloud.gaussians
         table = self.skinner.forward(gaussians.table, self.handles, self.weights, self.motion.at(frame))
         if self.mover_stays is not None:
-            table[OPACITY_LOGIT, self.cloud.movers].masked_fill_(~is_there(self.mover_stays.T, frame), ABSENT_LOGIT)
+            table[TIME, self.cloud.movers].masked_fill_(~is_there(self.mover_stays.T, frame), NEVER)
+        if not background:
+            table[TIME, : self.cloud.movers.start] = NEVER
         return replace(gaussians, table=table)
 
     def background(self) -> Gaussians4D:

@@ -6,8 +6,33 @@ from enum import Enum
 
 import numpy as np
 
-FIRST_STEPS_PER_CAMERA, FIRST_STEPS = 45, (700, 1500)
-STREAM_STEPS, REVISIT_STEPS, FINISH_STEPS = 32, 24, 600
+
+@dataclass(frozen=True)
+class Effort:
+    first: int
+    """Steps on the first frame, for each camera."""
+    stream: int
+    revisit: int
+    finish: int
+    rounds: int
+    """Of tracking, for a new frame."""
+    retrack: bool
+    """Whether the second pass tracks once more."""
+    coarse: float
+    """The share of the first frame's steps that work at half size."""
+    whole_every: int
+    """In the two passes, one step in so many fits a whole picture. The others fit the movers alone."""
+
+
+EFFORTS = {
+    "preview": Effort(15, 8, 4, 100, 2, False, 0.8, 8),
+    "default": Effort(30, 24, 24, 300, 3, False, 0.6, 8),
+    "best": Effort(60, 48, 48, 900, 3, True, 0.3, 2),
+}
+FORMAT_3_EFFORT = Effort(45, 32, 24, 600, 3, True, 0, 1)
+"""Runs that were saved before there was a choice are resumed with it."""
+FIRST_CAMERAS = 15.56, 33.34
+"""Fewer or more cameras than these count as so many."""
 STREAM_PACE, LAST_PACE = 0.4, 0.06
 
 
@@ -18,6 +43,9 @@ class Phase(Enum):
     FINISH = "finishing"
 
 
+TRACKED = Phase.STREAM, Phase.REVISIT
+
+
 @dataclass(frozen=True)
 class Visit:
     phase: Phase
@@ -26,16 +54,16 @@ class Visit:
 
 
 class Schedule:
-    def __init__(self, cameras: int, frames: int, steps: int | None) -> None:
+    def __init__(self, cameras: int, frames: int, steps: int | None, effort: Effort) -> None:
         """Given a number of steps, every visit shrinks or grows alike."""
         plan = [
-            (Phase.FIRST, 0, int(np.clip(FIRST_STEPS_PER_CAMERA * cameras, *FIRST_STEPS))),
-            *((Phase.STREAM, frame, STREAM_STEPS) for frame in range(1, frames)),
-            *((Phase.REVISIT, frame, REVISIT_STEPS) for frame in range(frames)),
-            (Phase.FINISH, frames - 1, FINISH_STEPS),
+            (Phase.FIRST, 0, int(effort.first * np.clip(cameras, *FIRST_CAMERAS))),
+            *((Phase.STREAM, frame, effort.stream) for frame in range(1, frames)),
+            *((Phase.REVISIT, frame, effort.revisit) for frame in range(frames)),
+            (Phase.FINISH, frames - 1, effort.finish),
         ]
         ends = np.cumsum([length for _, _, length in plan])
-        self.steps = steps or int(ends[-1])
+        self.effort, self.steps = effort, steps or int(ends[-1])
         self._starts = [0, *(ends * self.steps // ends[-1]).tolist()]
         self.visits = [Visit(phase, frame, range(*self._starts[i : i + 2])) for i, (phase, frame, _) in enumerate(plan)]
 

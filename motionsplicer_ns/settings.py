@@ -8,6 +8,8 @@ from splat4d.errors import require_within
 
 @dataclass
 class MotionSplicerSettings:
+    quality: Literal["preview", "default", "best"] = "default"
+    """How much work goes into each frame."""
     discovery: Literal["motion", "sam"] = "motion"
     """What finds the first movers: 3D motion alone, or SAM and SAM2 as in the paper, which downloads both."""
     sam_model: str = "facebook/sam-vit-base"

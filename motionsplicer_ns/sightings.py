@@ -8,12 +8,12 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from motionsplicer_ns.plates import DEPTH_TOLERANCE
 from splat4d.camera import Camera
 from splat4d.priors.flow import sample
 
 MARGIN = 24
 """Pixels round the movers, within which flow is found."""
-DEPTH_TOLERANCE = 0.025
 PLAIN_SLOPE = 0.02
 """The change in shade a pixel at which flow is half trusted."""
 
@@ -34,8 +34,10 @@ def sight(
     plate: Float[np.ndarray, "H W"],
     plate_depth: Float[np.ndarray, "H W"],
     photograph: Float[np.ndarray, "H W"],
+    halvings: int,
 ) -> Sightings | None:
-    """`planes` are the movers' shade, depth and accumulation; the plate is the background."""
+    """`planes` are the movers' shade, depth and accumulation; the plate is the background. Flow is found at a
+    size halved so often."""
     (shade, depth, cover), (pixels, depths) = planes, camera.project(points)
     depth = depth / np.maximum(cover, 1e-3)
     clear = (cover > 0.01) & (depth < plate_depth + DEPTH_TOLERANCE)
@@ -49,7 +51,7 @@ def sight(
     drawn = np.where(clear, shade + (1 - cover) * plate, plate)[window]
 
     matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    matcher.setFinestScale(0)
+    matcher.setFinestScale(halvings)
     matcher.setPatchStride(4)
     matcher.setVariationalRefinementIterations(0)
     matcher.setGradientDescentIterations(12)

@@ -12,9 +12,8 @@ from torch import Tensor
 from motionsplicer_ns import change, hull
 from motionsplicer_ns.footage import RigFootage
 from motionsplicer_ns.keyframes import well_spread
-from motionsplicer_ns.plates import Plates
+from motionsplicer_ns.plates import DEPTH_TOLERANCE, Plates
 from motionsplicer_ns.rigging import MAX_HANDLES, Rigging
-from motionsplicer_ns.sightings import DEPTH_TOLERANCE
 from splat4d.camera import Camera
 from splat4d.fit.surfels import Surfels
 from splat4d.render.picture import render
@@ -70,7 +69,7 @@ class Survey:
         movers, exposures, comparisons = self._rigging.movers(frame), gains.cpu().numpy(), []
         for index in self._chosen:
             camera = self._cameras[index]
-            plate, plate_depth = self._plates.shrunk(index, (camera.width, camera.height))
+            plate, plate_depth = self._plates.shrunk(index, camera)
             colour, depth, cover = (plane.cpu().numpy() for plane in vars(render(movers, camera, 0)).values())
             clear = depth < plate_depth[..., None] + DEPTH_TOLERANCE
             drawn = np.where(clear, colour + (1 - cover) * plate, plate)

@@ -7,13 +7,14 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from motionsplicer_ns import handles, hull, seeds
+from motionsplicer_ns import handles, hierarchy, hull, seeds
 from motionsplicer_ns.descent import Descent
 from motionsplicer_ns.rigging import Rigging
 from motionsplicer_ns.survey import Comparison, Evidence, Survey, surface, unexplained_volumes
 from motionsplicer_ns.tracking import Tracker
 from splat4d.fit.surfels import within_budget
 from splat4d.scene.gaussians import Gaussians4D
+from splat4d.scene.skin import Hierarchy
 
 ON_BACKGROUND, ON_MOVER = 0.025, 0.04
 """A volume that lies mostly within these distances of known Gaussians is no thing of its own."""
@@ -31,9 +32,9 @@ class Turnover:
         self._waiting = torch.zeros(0, 5)
         """For each unexplained volume of the last look: its centre, its cells, and the looks that it has lasted."""
 
-    def look(self, frame: int, objects: Int[Tensor, "P"], final: bool, settle: Callable[[], None]) -> bool:
-        """Whether anything came or went. `objects` has each handle's, and `settle` fits new Gaussians to the frame."""
-        if self._retire(frame, objects, comparisons := self._compare(frame)):
+    def look(self, frame: int, grouped: Hierarchy, final: bool, settle: Callable[[], None]) -> bool:
+        """Whether anything came or went. `settle` fits new Gaussians to the frame."""
+        if self._retire(frame, grouped, comparisons := self._compare(frame)):
             return True
         found = [self._seed(frame, comparisons, *each) for each in self._lasting(frame, comparisons, final)]
         if found:
@@ -48,17 +49,22 @@ class Turnover:
     def _evidence(self, frame: int, own: Int[Tensor, "F"]) -> Evidence:
         return self._survey.evidence(frame, self._compare(frame)).of(own.cpu())
 
-    def _retire(self, frame: int, objects: Int[Tensor, "P"], comparisons: list[Comparison]) -> bool:
-        evidence, retired = self._survey.evidence(frame, comparisons), False
-        for number in objects[(evidence.probes > 0) & (objects > 0)].unique():
-            own = (objects == number).nonzero()[:, 0]
-            if _has_left(evidence.of(own)):
-                last = frame - 1
-                while last > 0 and _has_left(self._evidence(last, own)):
-                    last -= 1
-                self._rigging.retire(own.to(self._rigging.stays.device), last)
-                retired = True
-        return retired
+    def _retire(self, frame: int, grouped: Hierarchy, comparisons: list[Comparison]) -> bool:
+        rigging, evidence = self._rigging, self._survey.evidence(frame, comparisons)
+
+        def leavers(found: Hierarchy) -> list[Int[Tensor, "F"]]:
+            objects = found.object_of_part[found.part_of_handle].cpu()
+            each = ((objects == number).nonzero()[:, 0] for number in objects[objects > 0].unique())
+            return [own for own in each if _has_left(evidence.of(own))]
+
+        # Grouping is slow, so an older one gives the first sign. But handles have been cut and merged since.
+        gone = leavers(grouped) and leavers(hierarchy.group(rigging.probes(), rigging.history))
+        for own in gone:
+            last = frame - 1
+            while last > 0 and _has_left(self._evidence(last, own)):
+                last -= 1
+            rigging.retire(own.to(rigging.stays.device), last)
+        return bool(gone)
 
     def _lasting(self, frame: int, comparisons: list[Comparison], final: bool) -> list[tuple[Tensor, bool]]:
         """The unexplained volumes that are ready to be filled, and whether each is part of a known mover."""

@@ -1,5 +1,6 @@
 """A small demo rig, and MotionSplicer on it."""
 
+import io
 from dataclasses import replace
 from functools import cache
 
@@ -31,6 +32,11 @@ def fitted(splits, steps=None, stop=None, **settings):
     for step in range(fit.steps if stop is None else stop):
         fit.step(step)
     return fit
+
+
+def stored(state):
+    torch.save(state, file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
 
 
 def write_run(scene, folder):

@@ -1,6 +1,5 @@
 """The method, on a small demo rig."""
 
-import io
 import json
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ from hypothesis import strategies as st
 from benchmarks.rig_scores import part_overlaps, score
 from motionsplicer_ns import footage
 from motionsplicer_ns.fit import Fit
-from motionsplicer_ns.schedule import Phase, Schedule
+from motionsplicer_ns.schedule import EFFORTS, Phase, Schedule
 from motionsplicer_ns.settings import MotionSplicerSettings
 from splat4d import metrics
 from splat4d.demo.world import Part, solids_at
@@ -24,7 +23,7 @@ from splat4d.scene.scene import Scene
 from splat4d.splits import split_rig
 
 import pretend_gpu
-from rigs import RIG, SHOOT, fitted
+from rigs import RIG, SHOOT, fitted, stored
 from samples import assert_same
 from videos import with_views
 
@@ -52,11 +51,6 @@ def test_the_report_has_the_lid_on_its_hinge_and_the_balls_path(scene, tmp_path)
     on_lid = np.linalg.solve(poses[Part.LID], [*lid["pivot"], 1])
     assert np.hypot(on_lid[1] - 0.2, on_lid[2]) < 0.05
     assert ball["motion"] == pytest.approx(2.1, rel=0.1) and ball["size"] == pytest.approx(0.44 * 3**0.5, rel=0.2)
-
-
-def stored(state):
-    torch.save(state, file := io.BytesIO())
-    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
 
 
 def test_a_skinned_scene_is_stored_whole(scene):
@@ -130,9 +124,9 @@ def test_replay_is_bounded_spread_over_the_recording_and_restorable(monkeypatch)
     assert np.histogram([frame for frame, _ in set(draws)], 3, (0, 30))[0].min() >= 10
 
 
-@given(st.integers(2, 40), st.integers(1, 300), st.none() | st.integers(1, 20000))
-def test_the_schedule_spends_exactly_its_steps_and_follows_every_frame_in_order(cameras, frames, steps):
-    schedule = Schedule(cameras, frames, steps)
+@given(st.integers(2, 40), st.integers(1, 300), st.none() | st.integers(1, 20000), st.sampled_from([*EFFORTS]))
+def test_the_schedule_spends_exactly_its_steps_and_follows_every_frame_in_order(cameras, frames, steps, quality):
+    schedule = Schedule(cameras, frames, steps, EFFORTS[quality])
     assert [step for visit in schedule.visits for step in visit.steps] == list(range(steps or schedule.steps))
     assert [visit.frame for visit in schedule.visits if visit.phase is Phase.STREAM] == list(range(1, frames))
     for step in 0, schedule.steps // 2, schedule.steps - 1:
@@ -150,4 +144,4 @@ def test_a_whole_run_keeps_to_its_device_and_a_step_within_a_frame_reads_nothing
         fit.resume(fit.scene, fit.state_dict())
         write_parts(fit.scene, tmp_path)
         assert fit.scene.gaussians.parts.any() and metrics.mean_psnr(fit.scene, splits.held_out.views) > 20
-    assert quiet >= 250 - len(Schedule(12, 10, 250).visits) - 1
+    assert quiet >= 250 - len(Schedule(12, 10, 250, EFFORTS["default"]).visits) - 1
