@@ -18,7 +18,7 @@ from splat4d.scene.order import order_keys
 SLOTS = 6
 """The handles among which one Gaussian's weight is shared."""
 OPAQUE_LOGIT, FADED_LOGIT = -1.2, -4.0
-BACKGROUND_PACE = 0.3
+BACKGROUND_PACE = 0.6
 """Once there are movers, so that it does not take on their errors."""
 PLAIN, PIXELS = range(2)
 
@@ -36,6 +36,7 @@ class Density:
     keep_opaque: bool
     """Even if the loss does not depend on them, as a mover may be hiding them for now. And all but the
     faded, of those that no step drew."""
+    mover_urgency: float = 1
 
 
 class Cloud:
@@ -113,6 +114,7 @@ class Cloud:
 
     def control_density(self, density: Density, budget: int) -> None:
         verdict = density.rule.judge(self.gaussians, self.tally)
+        verdict.urgency[self.movers] *= density.mover_urgency
         if density.keep_opaque:
             bar = torch.where(self.tally[VIEWS] > 0, OPAQUE_LOGIT, FADED_LOGIT)
             verdict = replace(verdict, keep=verdict.keep | (self.gaussians.opacity_logits[:, 0] > bar))

@@ -16,7 +16,8 @@ from splat4d.render.picture import rasterizer_for
 from splat4d.scene.gaussians import Gaussians4D
 from splat4d.scene.skin import transforms
 
-SSIM_WEIGHT = 0.5
+SSIM_WEIGHT, MOVER_SSIM_WEIGHT = 0.5, 0.2
+"""Cameras disagree on the shade of a wall, which SSIM minds less. A mover has to be brought to its place by colour."""
 GAIN_STRIDE, GAIN_SPACING = 0.3, 6
 HANDLE_RATE = 2e-4
 
@@ -27,7 +28,8 @@ class Descent:
         self.backdrop = torch.cat([picture[:, ::8, ::8].flatten(1) for picture in pictures], 1).median(1).values / 255
         self.log_gains = self.backdrop.new_zeros(len(cameras), 3)
         self._rigging = rigging
-        self._rasterizer, self._loss = rasterizer_for(self.backdrop.device), PictureLoss(SSIM_WEIGHT, 0)
+        self._rasterizer = rasterizer_for(self.backdrop.device)
+        self._whole_loss, self._mover_loss = PictureLoss(SSIM_WEIGHT, 0), PictureLoss(MOVER_SSIM_WEIGHT, 0)
         self._no_depth = self.backdrop.new_zeros(max(c.width * c.height for c in cameras), dtype=torch.float16)
 
     def free_handles(self, frame: int) -> None:
@@ -66,7 +68,8 @@ class Descent:
             planes = torch.mul(planes, clear, out=over)
         torch.addcmul(planes[:3], 1 - planes[ACCUMULATION], behind, out=over[:3])
         over[3:] = 0
-        loss = self._loss(over, Target(picture, self._no_depth[: planes[0].numel()].view_as(planes[0])), gain)
+        target = Target(picture, self._no_depth[: planes[0].numel()].view_as(planes[0]))
+        loss = (self._whole_loss if plate is None else self._mover_loss)(over, target, gain)
         grads = loss.plane_grads
         if plate is None:
             seen, drawn = (image[:3, ::GAIN_SPACING, ::GAIN_SPACING].sum((1, 2)) for image in (picture, over))

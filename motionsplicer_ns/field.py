@@ -55,4 +55,4 @@ class SkinningField(nn.Module):
 
     def forward(self, points: Float[Tensor, "M 3"], handles: Int[Tensor, "K M"]) -> Float[Tensor, "K M"]:
         hidden = self.hidden(self.grid(points.atan() / torch.pi + 0.5)).relu()
-        return (self.output @ hidden.T).gather(0, handles.long())
+        return (hidden @ self.output.T).gather(1, handles.long().T).T.contiguous()

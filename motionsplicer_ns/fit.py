@@ -37,9 +37,12 @@ FIELD_EVERY = 32
 """Steps."""
 REVIEW_EVERY = 4
 """Frames between rounds of density control, unify-and-split, and the search for late movers."""
-SETTLING_STEPS, SETTLING_PACE = 100, 0.8
+SETTLING_STEPS, SETTLING_PACE = 80, 0.6
 MIN_ROUND, GROW_UNTIL = 100, 0.7
 FIRST_DENSITY = Density(LossGuided(), fading=0.01, keep_opaque=False)
+DETAILING_ROUNDS = 3
+"""A coarse first frame leaves too few Gaussians to follow a hand by."""
+DETAILING_DENSITY = Density(LossGuided(max_pruning=0.02), fading=0.002, keep_opaque=True, mover_urgency=2.5)
 LATER_DENSITY = Density(LossGuided(min_blame=0.6, max_growth=0.04, max_pruning=0.05), fading=0.002, keep_opaque=True)
 
 
@@ -143,6 +146,9 @@ class Fit:
         handles.bind(self.rigging, labels, 0, patches=self.settings.unify_and_split)
         self._lookout.look(0)
         self._fill_background(0)
+        for _ in range(DETAILING_ROUNDS if self._schedule.effort.coarse and self.rigging.handles.numel() else 0):
+            self._settle(0)
+            self._control_density(DETAILING_DENSITY)
         self._regroup()
 
     def _review(self, frame: int) -> None:

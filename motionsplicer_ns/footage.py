@@ -15,6 +15,8 @@ from splat4d.camera import Camera
 from splat4d.recording import Recording
 
 REPLAY_BYTES, REPLAY_PICTURES = 200e6, (48, 300)
+HALVED_FROM = 256
+"""Smaller pictures are never worked on at half size."""
 NEAR = 0.25
 """Cameras often hang on a wall, which others see. Its Gaussians would blind them."""
 

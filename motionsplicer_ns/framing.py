@@ -9,7 +9,7 @@ from jaxtyping import Float, UInt8
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from motionsplicer_ns.footage import RigFootage
+from motionsplicer_ns.footage import HALVED_FROM, RigFootage
 from motionsplicer_ns.plates import Plates
 from motionsplicer_ns.rigging import Rigging
 from motionsplicer_ns.schedule import TRACKED, Phase, Schedule
@@ -18,8 +18,6 @@ from splat4d.camera import Camera
 MARGIN, LEAST_MARGIN = 0.02, 6
 """Round the movers: in widths of the picture, and in pixels."""
 THINNING = 4
-HALVED_FROM = 256
-"""Smaller pictures are always fitted at full size."""
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Effort:
 
 EFFORTS = {
     "preview": Effort(15, 8, 4, 100, 2, False, 0.8, 8),
-    "default": Effort(30, 24, 24, 300, 3, False, 0.6, 8),
+    "default": Effort(30, 24, 16, 400, 3, True, 0.6, 3),
     "best": Effort(60, 48, 48, 900, 3, True, 0.3, 2),
 }
 FORMAT_3_EFFORT = Effort(45, 32, 24, 600, 3, True, 0, 1)

@@ -24,7 +24,8 @@ from splat4d.render.picture import draw_planes
 from splat4d.scene.layer import Layer
 from splat4d.scene.skin import Motion, Transforms, carry
 
-FINE = 1
+FINE = 2
+"""The last rounds. Those before them are rough."""
 SIDE = 400
 FROM_REST, BACKWARD = 6, 3
 """Rounds: where there is no velocity to start from, and for a newcomer's earlier frames."""
@@ -79,7 +80,6 @@ class Tracker:
         self._footage.pictures(frame, order[: rounds * CAMERAS])
         for number in range(rounds):
             motion, movers = rigging.motion, [Layer(rigging.movers(frame), 0)]
-            halvings = int(number < rounds - FINE and self._focal > 200)
             now = motion.at(frame).cpu()
             points, jobs = probes.posed(now), []
             for turn in range(number * CAMERAS, number * CAMERAS + min(CAMERAS, count)):
@@ -89,7 +89,15 @@ class Tracker:
                 photograph = self._footage.picture_at(frame, index, self._cameras[index], channel)
                 photograph /= exposures[index, channel]
                 jobs.append(
-                    (self._cameras[index].to("cpu"), points, planes, plate[..., channel], depth, photograph, halvings)
+                    (
+                        self._cameras[index].to("cpu"),
+                        points,
+                        planes,
+                        plate[..., channel],
+                        depth,
+                        photograph,
+                        number < rounds - FINE,
+                    )
                 )
             with ThreadPoolExecutor(torch.get_num_threads()) as pool:
                 found = [each for each in pool.map(lambda job: sight(*job), jobs) if each]
