@@ -35,30 +35,37 @@ class RigFootage:
     def select(self, keys: list[int] | None) -> None:
         self.keys = keys or list(range(len(self._views[0])))
         self.frames = len(self.keys)
-        self._decoded: Callable[[int], dict[int, Tensor]] = lru_cache(2)(lambda _: {})
+        self._decoded: Callable[[int], dict[int, np.ndarray]] = lru_cache(2)(lambda _: {})
+        self.picture = lru_cache(len(self.cameras))(self._on_device)
         self._kept: dict[tuple[int, int], Tensor] = {}
 
-    def picture(self, frame: int, camera: int) -> UInt8[Tensor, "3 H W"]:
+    def _planes(self, frame: int, camera: int) -> UInt8[np.ndarray, "3 H W"]:
         if camera not in (decoded := self._decoded(frame)):
-            image = self._views[camera][self.keys[frame]].image()
-            decoded[camera] = torch.from_numpy(np.stack(cv2.split(image))).to(self.device)
+            decoded[camera] = np.stack(cv2.split(self._views[camera][self.keys[frame]].image()))
         return decoded[camera]
 
-    def pictures(self, frame: int, cameras: Iterable[int] | None = None) -> list[UInt8[Tensor, "3 H W"]]:
-        """Of these cameras or of all, decoded side by side."""
+    def _on_device(self, frame: int, camera: int) -> UInt8[Tensor, "3 H W"]:
+        return torch.from_numpy(self._planes(frame, camera)).to(self.device)
+
+    def decode(self, frame: int, cameras: Iterable[int]) -> None:
+        """Side by side, before they are asked for one by one."""
         self._decoded(frame)
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            return list(pool.map(partial(self.picture, frame), range(len(self._views)) if cameras is None else cameras))
+            list(pool.map(partial(self._planes, frame), cameras))
+
+    def pictures(self, frame: int) -> list[UInt8[Tensor, "3 H W"]]:
+        self.decode(frame, cameras := range(len(self.cameras)))
+        return [self.picture(frame, camera) for camera in cameras]
 
     def shrunk(self, frame: int, cameras: list[Camera]) -> list[Float[np.ndarray, "h w 3"]]:
         """The frame's pictures at the sizes of these cameras, from 0 to 1."""
-        self.pictures(frame)
+        self.decode(frame, range(len(cameras)))
         return [self.picture_at(frame, index, camera) for index, camera in enumerate(cameras)]
 
     def picture_at(
         self, frame: int, index: int, camera: Camera, channel: int | None = None
     ) -> Float[np.ndarray, "h w *C"]:
-        planes = self.picture(frame, index).cpu().numpy()
+        planes = self._planes(frame, index)
         picture = cv2.merge(list(planes)) if channel is None else planes[channel]
         return cv2.resize(picture, (camera.width, camera.height), interpolation=cv2.INTER_AREA) * np.float32(1 / 255)
 

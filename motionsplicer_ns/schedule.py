@@ -25,9 +25,9 @@ class Effort:
 
 
 EFFORTS = {
-    "preview": Effort(15, 8, 4, 100, 2, False, 0.8, 8),
-    "default": Effort(30, 24, 16, 400, 3, True, 0.6, 3),
-    "best": Effort(60, 48, 48, 900, 3, True, 0.3, 2),
+    "preview": Effort(20, 12, 4, 150, 3, False, 0.7, 5),
+    "default": Effort(42, 32, 20, 500, 3, True, 0.5, 3),
+    "best": Effort(70, 64, 48, 1200, 4, True, 0.3, 3),
 }
 FORMAT_3_EFFORT = Effort(45, 32, 24, 600, 3, True, 0, 1)
 """Runs that were saved before there was a choice are resumed with it."""

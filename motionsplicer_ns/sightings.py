@@ -37,7 +37,7 @@ def sight(
     photograph: Float[np.ndarray, "H W"],
     is_rough: bool,
 ) -> Sightings | None:
-    """`planes` are the movers' shade, depth and accumulation; the plate is the background. Rough flow reaches further."""
+    """`planes` are the movers' shade, depth and accumulation, and the plate is the background."""
     (shade, depth, cover), (pixels, depths) = planes, camera.project(points)
     depth = depth / np.maximum(cover, 1e-3)
     clear = (cover > 0.01) & (depth < plate_depth + DEPTH_TOLERANCE)

@@ -77,7 +77,7 @@ class Tracker:
         if not len(probes.points):
             return
         exposures, order = self._descent.log_gains.exp().cpu().numpy(), np.random.default_rng(frame).permutation(count)
-        self._footage.pictures(frame, order[: rounds * CAMERAS])
+        self._footage.decode(frame, order[: rounds * CAMERAS])
         for number in range(rounds):
             motion, movers = rigging.motion, [Layer(rigging.movers(frame), 0)]
             now = motion.at(frame).cpu()

@@ -2,22 +2,20 @@
 
 import json
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 from benchmarks.rig_scores import flicker_by_frame, part_overlaps, seams
-from dataparsers.formats import read_rig
 from motionsplicer_ns import handles, keyframes
 from motionsplicer_ns.fit import Fit
+from motionsplicer_ns.schedule import EFFORTS, FORMAT_3_EFFORT
 from motionsplicer_ns.settings import MotionSplicerSettings
 from splat4d import metrics
 from splat4d.demo.film import Shoot, film_rig
 from splat4d.demo.world import VISITOR
 from splat4d.export.parts import write_parts
-from splat4d.scene.runs import MODEL_STATE, find_checkpoint, read_checkpoint
 from splat4d.scene.scene import Scene
 from splat4d.scene.skin import Motion
 from splat4d.splits import split_rig
@@ -67,16 +65,19 @@ def test_what_enters_is_an_object_of_its_own_from_the_frame_in_which_it_does(vis
     assert flicker[seam - 1] < 1.3 * flicker.mean()
 
 
-def test_a_resumed_fit_knows_who_has_come(visited):
-    resumed = fitted(split_rig(WITH, frames=SPAN), 1500, stop=0)
-    resumed.resume(Scene.from_state_dict(stored(visited.scene.state_dict())), stored(visited.state_dict()))
+@pytest.fixture
+def resumed(visited):
+    fit = fitted(split_rig(WITH, frames=SPAN), 1500, stop=0)
+    fit.resume(Scene.from_state_dict(stored(visited.scene.state_dict())), stored(visited.state_dict()))
+    return fit
+
+
+def test_a_resumed_fit_knows_who_has_come(visited, resumed):
     assert seams(resumed.scene) == seams(visited.scene) != []
 
 
-def test_a_newcomer_gets_handles_when_none_are_free(visited, monkeypatch):
-    fit = fitted(split_rig(WITH, frames=SPAN), 1500, stop=0)
-    fit.resume(Scene.from_state_dict(stored(visited.scene.state_dict())), stored(visited.state_dict()))
-    rigging, unused = fit.rigging, fit.rigging.unused_handles
+def test_a_newcomer_gets_handles_when_none_are_free(resumed, monkeypatch):
+    rigging, unused = resumed.rigging, resumed.rigging.unused_handles
     taken = unused()
     monkeypatch.setattr(rigging, "unused_handles", lambda: unused()[~torch.isin(unused(), taken)])
     extra = rigging.background()[torch.arange(60)]
@@ -101,10 +102,8 @@ def test_what_appears_and_vanishes_between_two_frames_is_there_for_just_those_on
         assert seams(fit.scene.to("cpu")) == [36 - 33, 45 - 33]
 
 
-def test_new_surface_moves_with_the_mover_that_shows_it(visited):
-    fit = fitted(split_rig(WITH, frames=SPAN), 1500, stop=0)
-    fit.resume(Scene.from_state_dict(stored(visited.scene.state_dict())), stored(visited.state_dict()))
-    rigging = fit.rigging
+def test_new_surface_moves_with_the_mover_that_shows_it(resumed):
+    rigging = resumed.rigging
     chosen = ((rigging.weights.amax(0) > 0.9) & rigging.present(20)).nonzero()[::10, 0]
     expected, extra = rigging.movers(24)[chosen], rigging.movers(20)[chosen]
     extra.parts.fill_(1)
@@ -113,16 +112,21 @@ def test_new_surface_moves_with_the_mover_that_shows_it(visited):
     assert torch.cdist(later.means[later.parts == 1], expected.means).amin(0).quantile(0.9) < 0.002
 
 
-@pytest.mark.parametrize("run", sorted(Path(__file__).parent.glob("stored_runs/motionsplicer*")), ids=lambda r: r.name)
-def test_a_checkpoint_of_an_earlier_format_is_resumed(run):
-    state = read_checkpoint(find_checkpoint(run))["pipeline"][MODEL_STATE]
-    splits = split_rig(read_rig(None), 4, (0, 6), [f"ring{i:02d}" for i in (0, 2, 3, 5, 8, 10, 12, 15)], ["test0"])
-    fit, scene = fitted(splits, 400, stop=0, max_gaussians=1500), Scene.from_state_dict(state["scene"])
-    before = metrics.mean_psnr(scene, splits.train.views)
-    fit.resume(scene, state["fit"] | {"visit": 4})
-    for step in range(210, 400):
+def test_a_checkpoint_of_format_3_goes_on_with_every_frame_and_the_steps_that_it_began_with(monkeypatch):
+    splits = split_rig(film_rig(8, Shoot(300, 48, 36)), frames=(0, 4))
+    with monkeypatch.context() as patch:
+        patch.setitem(EFFORTS, "default", FORMAT_3_EFFORT)
+        patch.setattr(keyframes, "choose_keys", lambda _: None)
+        old = fitted(splits, stop=740)
+    state = stored({key: old.state_dict()[key] for key in ("visit", "cloud", "rigging")})
+    del state["rigging"]["stays"]
+    fit = fitted(splits, stop=0)
+    assert fit.footage.frames < 4
+    fit.resume(Scene.from_state_dict(stored(old.scene.state_dict())), state)
+    assert (fit.steps, fit.stage) == (700 + 3 * 32 + 4 * 24 + 600, "2/3 following")
+    for step in range(740, 900):
         fit.step(step)
-    assert metrics.mean_psnr(fit.scene, splits.train.views) > before - 0.5
+    assert metrics.mean_psnr(fit.scene, splits.train.views) > metrics.mean_psnr(old.scene, splits.train.views)
 
 
 def test_the_same_motion_filmed_more_often_has_about_as_many_keys():
