@@ -1,5 +1,6 @@
 """One step of gradient descent on one picture: backdrop, colour correction, loss, and everything that learns."""
 
+import roma
 import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
@@ -14,12 +15,23 @@ from splat4d.fit.loss import PictureLoss, Target
 from splat4d.render.conventions import ACCUMULATION, DEPTH, Gradients
 from splat4d.render.picture import rasterizer_for
 from splat4d.scene.gaussians import Gaussians4D
-from splat4d.scene.skin import transforms
+from splat4d.scene.skin import Transforms
 
 SSIM_WEIGHT, MOVER_SSIM_WEIGHT = 0.5, 0.2
 """Cameras disagree on the shade of a wall, which SSIM minds less. A mover has to be brought to its place by colour."""
 GAIN_STRIDE, GAIN_SPACING = 0.3, 6
 HANDLE_RATE = 2e-4
+
+
+def pose_gradients(
+    centres: Float[Tensor, "P 3"], rotations: Float[Tensor, "P 4"], d_transforms: Transforms
+) -> tuple[Float[Tensor, "P 4"], Float[Tensor, "P 3"]]:
+    """On quaternions of about unit length, and on shifts. Autograd takes several times as long."""
+    unit, d_unit = roma.quat_normalize(rotations), d_transforms[:, 12:].roll(-1, 1)
+    d_matrices, d_shifts = d_transforms[:, :12].unflatten(1, (3, 4)).split(3, 2)
+    torques = torch.linalg.cross(roma.unitquat_to_rotmat(unit), d_matrices - d_shifts * centres[:, None], dim=1).sum(2)
+    turning = 2 * roma.quat_product(torch.nn.functional.pad(torques, (0, 1)), unit)
+    return turning + d_unit - unit * (unit * d_unit).sum(1, keepdim=True), d_shifts[..., 0].contiguous()
 
 
 class Descent:
@@ -35,7 +47,7 @@ class Descent:
     def free_handles(self, frame: int) -> None:
         """Steps that move handles will move this frame's."""
         motion = self._rigging.motion
-        self._pose = [rows[frame].detach().requires_grad_() for rows in (motion.rotations, motion.shifts)]
+        self._pose = motion.rotations[frame], motion.shifts[frame]
         rates = HANDLE_RATE / SPACING / 2, HANDLE_RATE
         groups = [{"params": tensor, "lr": rate} for tensor, rate in zip(self._pose, rates, strict=True)]
         self._optimizer = torch.optim.Adam(groups, betas=(0.8, 0.99), eps=1e-12, fused=True)
@@ -50,9 +62,9 @@ class Descent:
             rigging.step(d_weights, gradients.visible, pace)
         if skinned and move_handles:
             d_transforms[0] = 0
-            transforms(rigging.motion.centres, *self._pose).backward(d_transforms)
+            rotations, shifts = self._pose
+            rotations.grad, shifts.grad = pose_gradients(rigging.motion.centres, rotations, d_transforms)
             self._optimizer.step()
-            self._optimizer.zero_grad()
         cloud.step(gradients, pace)
         return terms
 

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import roma
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.rig_scores import part_overlaps, score
 from motionsplicer_ns import footage
+from motionsplicer_ns.descent import pose_gradients
 from motionsplicer_ns.fit import Fit
 from motionsplicer_ns.schedule import EFFORTS, Phase, Schedule
 from motionsplicer_ns.settings import MotionSplicerSettings
@@ -20,6 +22,7 @@ from splat4d.errors import InputError
 from splat4d.export.parts import write_parts
 from splat4d.scene.corrections import twist_matrices
 from splat4d.scene.scene import Scene
+from splat4d.scene.skin import transforms
 from splat4d.splits import split_rig
 
 import pretend_gpu
@@ -84,6 +87,12 @@ def test_each_ablation_trains(short, off):
     assert metrics.mean_psnr(scene, short.held_out.views) > 21
 
 
+def test_a_preview_takes_under_half_the_steps_and_still_finds_the_movers(short):
+    fit, usual = fitted(short, quality="preview"), Schedule(12, 7, None, EFFORTS["default"])
+    assert fit.steps < usual.steps / 2 and fit.scene.gaussians.parts.any()
+    assert metrics.mean_psnr(fit.scene, short.held_out.views) > 24
+
+
 @pytest.mark.parametrize("frames", [1, 6])
 def test_a_noisy_still_scene_has_no_parts_and_each_cameras_colour_is_learnt(frames, tmp_path):
     random = np.random.default_rng(0)
@@ -111,6 +120,14 @@ def test_a_camera_with_a_wrong_pose_is_named(turn):
 
     with pytest.raises(InputError, match="calibration of camera ring05 disagrees"):
         fitted(split_rig(with_views(RIG, knock), frames=(0, 3)), stop=0)
+
+
+def test_the_handles_gradients_are_autograds():
+    torch.manual_seed(0)
+    centres, d_transforms = torch.randn(9, 3), torch.randn(9, 16)
+    pose = roma.random_unitquat(9).requires_grad_(), torch.randn(9, 3, requires_grad=True)
+    expected = torch.autograd.grad(transforms(centres, *pose), pose, d_transforms)
+    torch.testing.assert_close(pose_gradients(centres, pose[0].detach(), d_transforms), expected)
 
 
 def test_replay_is_bounded_spread_over_the_recording_and_restorable(monkeypatch):
