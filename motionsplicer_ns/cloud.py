@@ -32,7 +32,7 @@ def solid(opacity_logits: Float[Tensor, "M"]) -> Bool[Tensor, "M"]:
 class Density:
     rule: LossGuided
     fading: float
-    """The fall in a Gaussian's opacity logit for each step that drew it. Floaters do not earn it back."""
+    """The fall in the background's opacity logits for each step that drew them. Floaters do not earn it back."""
     keep_opaque: bool
     """Even if the loss does not depend on them, as a mover may be hiding them for now. And all but the
     faded, of those that no step drew."""
@@ -123,7 +123,8 @@ class Cloud:
         halves = children[split]
         halve(halves, sides[split, None], torch.zeros_like(split, dtype=torch.bool)[:, None])
         children.table[:, split] = halves.table
-        children.opacity_logits.sub_(density.fading * self.tally[VIEWS, parents, None])
+        fading = density.fading * self.tally[VIEWS, parents] * (parents < self.movers.start)
+        children.opacity_logits.sub_(fading[:, None])
         self.rearrange(children, parents)
 
     def state_dict(self) -> dict[str, Any]:
