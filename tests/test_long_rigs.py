@@ -124,7 +124,7 @@ def test_a_checkpoint_of_format_3_goes_on_with_every_frame_and_the_steps_that_it
     assert fit.footage.frames < 4
     fit.resume(Scene.from_state_dict(stored(old.scene.state_dict())), state)
     assert (fit.steps, fit.stage) == (700 + 3 * 32 + 4 * 24 + 600, "2/3 following")
-    for step in range(740, 900):
+    for step in range(740, fit.steps):
         fit.step(step)
     assert metrics.mean_psnr(fit.scene, splits.train.views) > metrics.mean_psnr(old.scene, splits.train.views)
 

@@ -68,10 +68,10 @@ def short():
 
 
 def test_a_fit_resumed_in_mid_stream_ends_as_well_as_an_unbroken_one(short):
-    first, second = fitted(short, 800, stop=360), fitted(short, 800, stop=0)
+    first, second = fitted(short, 800, stop=420), fitted(short, 800, stop=0)
     assert first.stage.endswith(Phase.STREAM.value)
     second.resume(Scene.from_state_dict(stored(first.scene.state_dict())), stored(first.state_dict()))
-    for step in range(360, 800):
+    for step in range(420, 800):
         first.step(step)
         second.step(step)
     scores = [metrics.mean_psnr(fit.scene, short.held_out.views) for fit in (first, second)]
