@@ -17,8 +17,8 @@ from splat4d.scene.order import order_keys
 
 SLOTS = 6
 """The handles among which one Gaussian's weight is shared."""
-OPAQUE_LOGIT = -1.2
-BACKGROUND_PACE = 0.3
+OPAQUE_LOGIT, FADED_LOGIT = -1.2, -4.0
+BACKGROUND_PACE = 0.6
 """Once there are movers, so that it does not take on their errors."""
 PLAIN, PIXELS = range(2)
 
@@ -32,9 +32,11 @@ def solid(opacity_logits: Float[Tensor, "M"]) -> Bool[Tensor, "M"]:
 class Density:
     rule: LossGuided
     fading: float
-    """The fall in a Gaussian's opacity logit for each step that drew it. Floaters do not earn it back."""
+    """The fall in the background's opacity logits for each step that drew them. Floaters do not earn it back."""
     keep_opaque: bool
-    """Even if the loss does not depend on them, as a mover may be hiding them for now."""
+    """Even if the loss does not depend on them, as a mover may be hiding them for now. And all but the
+    faded, of those that no step drew."""
+    mover_urgency: float = 1
 
 
 class Cloud:
@@ -64,8 +66,10 @@ class Cloud:
         self.gaussians, self.handles = gaussians, handles
         self.movers = slice(len(gaussians) - int(handles.any(0).sum()), None)
         self.tally = gaussians.table.new_zeros(TALLIES, len(gaussians))
-        pixels = [(gaussians.means - c.position).norm(dim=1) / c.intrinsics[0, 0] for c in self._cameras]
-        pixel = torch.stack(pixels).mean(0)
+        eyes, focals = (
+            torch.stack(v) for v in zip(*((c.position, c.intrinsics[0, 0]) for c in self._cameras), strict=True)
+        )
+        pixel = torch.cdist(gaussians.means, eyes) @ (1 / focals / len(focals))
         self._units = torch.stack([torch.ones_like(pixel), pixel])
         self._units[:, : self.movers.start] *= BACKGROUND_PACE if self.movers.start < len(gaussians) else 1
 
@@ -97,16 +101,30 @@ class Cloud:
         places = torch.arange(len(self.gaussians) + len(extra), device=self.handles.device)
         self.rearrange(joined([self.gaussians, extra]), places % len(self.gaussians), places < len(self.gaussians))
 
+    def add_movers(self, extra: Gaussians4D, handles: Int[Tensor, "K M"], logits: Float[Tensor, "K M"]) -> None:
+        gaussians = joined([self.gaussians, extra])
+        sources = torch.arange(len(gaussians), device=self.handles.device) % len(self.gaussians)
+        self._optimizer.regroup(gaussians.table, sources)
+        self._binder.regroup(torch.cat([self.logits, logits], 1), sources)
+        for optimizer in self._optimizer, self._binder:
+            for moment in optimizer.state[optimizer.table].values():
+                moment[..., len(self.gaussians) :] = 0
+        self.gaussians, self.handles = gaussians, torch.cat([self.handles, handles.int()], 1)
+        self.rebind()
+
     def control_density(self, density: Density, budget: int) -> None:
         verdict = density.rule.judge(self.gaussians, self.tally)
+        verdict.urgency[self.movers] *= density.mover_urgency
         if density.keep_opaque:
-            verdict = replace(verdict, keep=verdict.keep | (self.gaussians.opacity_logits[:, 0] > OPAQUE_LOGIT))
+            bar = torch.where(self.tally[VIEWS] > 0, OPAQUE_LOGIT, FADED_LOGIT)
+            verdict = replace(verdict, keep=verdict.keep | (self.gaussians.opacity_logits[:, 0] > bar))
         parents, sides = offspring(verdict, torch.zeros_like(self.handles[0]), budget)
         children, split = self.gaussians[parents], sides.nonzero()[:, 0]
         halves = children[split]
         halve(halves, sides[split, None], torch.zeros_like(split, dtype=torch.bool)[:, None])
         children.table[:, split] = halves.table
-        children.opacity_logits.sub_(density.fading * self.tally[VIEWS, parents, None])
+        fading = density.fading * self.tally[VIEWS, parents] * (parents < self.movers.start)
+        children.opacity_logits.sub_(fading[:, None])
         self.rearrange(children, parents)
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,19 +1,20 @@
 """The method, on a small demo rig."""
 
-import io
 import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import roma
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.rig_scores import part_overlaps, score
 from motionsplicer_ns import footage
+from motionsplicer_ns.descent import pose_gradients
 from motionsplicer_ns.fit import Fit
-from motionsplicer_ns.schedule import Phase, Schedule
+from motionsplicer_ns.schedule import EFFORTS, Phase, Schedule
 from motionsplicer_ns.settings import MotionSplicerSettings
 from splat4d import metrics
 from splat4d.demo.world import Part, solids_at
@@ -21,10 +22,11 @@ from splat4d.errors import InputError
 from splat4d.export.parts import write_parts
 from splat4d.scene.corrections import twist_matrices
 from splat4d.scene.scene import Scene
+from splat4d.scene.skin import transforms
 from splat4d.splits import split_rig
 
 import pretend_gpu
-from rigs import RIG, SHOOT, fitted
+from rigs import RIG, SHOOT, fitted, stored
 from samples import assert_same
 from videos import with_views
 
@@ -54,11 +56,6 @@ def test_the_report_has_the_lid_on_its_hinge_and_the_balls_path(scene, tmp_path)
     assert ball["motion"] == pytest.approx(2.1, rel=0.1) and ball["size"] == pytest.approx(0.44 * 3**0.5, rel=0.2)
 
 
-def stored(state):
-    torch.save(state, file := io.BytesIO())
-    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
-
-
 def test_a_skinned_scene_is_stored_whole(scene):
     loaded = Scene.from_state_dict(stored(scene.state_dict()))
     assert_same(loaded.state_dict(), scene.state_dict())
@@ -71,10 +68,10 @@ def short():
 
 
 def test_a_fit_resumed_in_mid_stream_ends_as_well_as_an_unbroken_one(short):
-    first, second = fitted(short, 800, stop=360), fitted(short, 800, stop=0)
+    first, second = fitted(short, 800, stop=420), fitted(short, 800, stop=0)
     assert first.stage.endswith(Phase.STREAM.value)
     second.resume(Scene.from_state_dict(stored(first.scene.state_dict())), stored(first.state_dict()))
-    for step in range(360, 800):
+    for step in range(420, 800):
         first.step(step)
         second.step(step)
     scores = [metrics.mean_psnr(fit.scene, short.held_out.views) for fit in (first, second)]
@@ -88,6 +85,12 @@ def test_each_ablation_trains(short, off):
     scene = fitted(short, 400, sh_degree=1, max_gaussians=15000, **{off: False}).scene
     assert scene.gaussians.parts.any() and len(scene.gaussians) <= 15000
     assert metrics.mean_psnr(scene, short.held_out.views) > 21
+
+
+def test_a_preview_takes_under_half_the_steps_and_still_finds_the_movers(short):
+    fit, usual = fitted(short, quality="preview"), Schedule(12, 7, None, EFFORTS["default"])
+    assert fit.steps < usual.steps / 2 and fit.scene.gaussians.parts.any()
+    assert metrics.mean_psnr(fit.scene, short.held_out.views) > 24
 
 
 @pytest.mark.parametrize("frames", [1, 6])
@@ -119,6 +122,14 @@ def test_a_camera_with_a_wrong_pose_is_named(turn):
         fitted(split_rig(with_views(RIG, knock), frames=(0, 3)), stop=0)
 
 
+def test_the_handles_gradients_are_autograds():
+    torch.manual_seed(0)
+    centres, d_transforms = torch.randn(9, 3), torch.randn(9, 16)
+    pose = roma.random_unitquat(9).requires_grad_(), torch.randn(9, 3, requires_grad=True)
+    expected = torch.autograd.grad(transforms(centres, *pose), pose, d_transforms)
+    torch.testing.assert_close(pose_gradients(centres, pose[0].detach(), d_transforms), expected)
+
+
 def test_replay_is_bounded_spread_over_the_recording_and_restorable(monkeypatch):
     monkeypatch.setattr(footage, "REPLAY_PICTURES", (40, 40))
     streamed, restored = (footage.RigFootage(split_rig(RIG, 4).train, torch.device("cpu")) for _ in range(2))
@@ -130,9 +141,9 @@ def test_replay_is_bounded_spread_over_the_recording_and_restorable(monkeypatch)
     assert np.histogram([frame for frame, _ in set(draws)], 3, (0, 30))[0].min() >= 10
 
 
-@given(st.integers(2, 40), st.integers(1, 300), st.none() | st.integers(1, 20000))
-def test_the_schedule_spends_exactly_its_steps_and_follows_every_frame_in_order(cameras, frames, steps):
-    schedule = Schedule(cameras, frames, steps)
+@given(st.integers(2, 40), st.integers(1, 300), st.none() | st.integers(1, 20000), st.sampled_from([*EFFORTS]))
+def test_the_schedule_spends_exactly_its_steps_and_follows_every_frame_in_order(cameras, frames, steps, quality):
+    schedule = Schedule(cameras, frames, steps, EFFORTS[quality])
     assert [step for visit in schedule.visits for step in visit.steps] == list(range(steps or schedule.steps))
     assert [visit.frame for visit in schedule.visits if visit.phase is Phase.STREAM] == list(range(1, frames))
     for step in 0, schedule.steps // 2, schedule.steps - 1:
@@ -150,4 +161,4 @@ def test_a_whole_run_keeps_to_its_device_and_a_step_within_a_frame_reads_nothing
         fit.resume(fit.scene, fit.state_dict())
         write_parts(fit.scene, tmp_path)
         assert fit.scene.gaussians.parts.any() and metrics.mean_psnr(fit.scene, splits.held_out.views) > 20
-    assert quiet >= 250 - len(Schedule(12, 10, 250).visits) - 1
+    assert quiet >= 250 - len(Schedule(12, 10, 250, EFFORTS["default"]).visits) - 1
