@@ -17,6 +17,7 @@ from splat4d.prepare.reel import Reel
 from splat4d.priors.flow import sample, squared
 from splat4d.priors.motion import MOTION_PROBABILITY, WITNESSES, Witnesses
 from splat4d.priors.pixel_kernels import nearest_on_rays
+from splat4d.recording import View
 
 STRIDE = 2
 HORIZONS = 1, 3, 7
@@ -31,13 +32,20 @@ Nearness = Float[Tensor, "h w"] | float
 class CoarseMasks:
     """With a bundle, for a recording with no depth."""
 
-    def __init__(self, reel: Reel, cameras: Sequence[Camera], bundle: Bundle | None) -> None:
+    def __init__(self, reel: Reel, cameras: Sequence[Camera], bundle: Bundle | None, afar: Sequence[View] = ()) -> None:
+        """The views from `afar` in time are further witnesses."""
         self._reel, self._cameras, self._bundle = reel, [camera.to("cpu") for camera in cameras], bundle
         self._pixels, views = reel.pixels[::STRIDE, ::STRIDE].contiguous(), reel.recording.views
         self._flows = reel.flows  # now, as in one of the threads that call this they would be matched by that alone
         if not bundle:
             among = spread(len(reel), WITNESSES)
-            self._witnesses = Witnesses((self._cameras[i], views[i].depth(), reel.greys[i]) for i in among)
+            self._witnesses = Witnesses(
+                [(self._cameras[i], views[i].depth(), reel.greys[i]) for i in among]
+                + [
+                    (view.camera.to("cpu"), view.depth(), cv2.cvtColor(view.image(), cv2.COLOR_RGB2GRAY))
+                    for view in afar
+                ]
+            )
 
     def __call__(self, index: int, thorough: bool) -> Bool[np.ndarray, "H W"]:
         reel, view = self._reel, self._reel.recording.views[index]

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import cv2
@@ -19,7 +19,7 @@ from splat4d.prepare.coarse import CoarseMasks
 from splat4d.prepare.corners import Corners, follow_corners
 from splat4d.prepare.depth import dense_depth
 from splat4d.prepare.instances import Labels
-from splat4d.prepare.reel import Reel
+from splat4d.prepare.reel import SIDE, Reel
 from splat4d.prepare.settings import PreparationSettings
 from splat4d.priors.cache import cached
 from splat4d.priors.hub import ModelUnavailable, identity
@@ -32,16 +32,29 @@ BYTES_PER_PIXEL = 10
 """The least that a whole run needs, for each pixel of each frame."""
 
 
+@dataclass(frozen=True)
+class Context:
+    """What a window knows of the whole recording."""
+
+    focal: float | None = None
+    """For a video without poses."""
+    afar: Recording | None = None
+    """A few views with depth from all over it, which show up what moves too slowly for one window to tell."""
+
+
+ALONE = Context()
+
+
 def complete(
     train: Recording,
     held_out: Recording,
     settings: PreparationSettings,
     device: torch.device,
-    focal: float | None = None,
+    context: Context = ALONE,
 ) -> tuple[Recording, Recording]:
     """A held-out picture is read only to find its own pose, and only if the recording has none."""
     train, held_out = checked(train, held_out, settings, len(train.views))
-    stages = Stages(train, settings, device, focal)
+    stages = Stages(train, settings, device, context)
     # The source's own masks are read again, as they may be finer.
     views = [
         replace(v, read_labels=v.read_labels or partial(np.asarray, found))
@@ -97,11 +110,14 @@ class Stages:
     """Each is computed when first needed, or taken from the cache. All are at the reel's size."""
 
     def __init__(
-        self, recording: Recording, settings: PreparationSettings, device: torch.device, focal: float | None = None
+        self, recording: Recording, settings: PreparationSettings, device: torch.device, context: Context = ALONE
     ) -> None:
-        """With `focal`, the lens is not the stages' to find."""
         # Round the first camera, as float32 cannot hold a scene whose origin is far away.
-        recording, self._focal = recording.moved(recording.views[0].camera.camera_from_world.double(), 1), focal
+        first, self._focal = recording.views[0].camera.camera_from_world.double(), context.focal
+        recording, self._afar = (
+            recording.moved(first, 1),
+            context.afar.moved(first, 1).within(SIDE).views if context.afar else (),
+        )
         self._settings, self._device, self._posed = settings, device, recording.posed
         self._every = settings.keyframe_every or KEYFRAME_EVERY[device.type]
         self.has_depth = recording.has_depth
@@ -168,10 +184,10 @@ class Stages:
         bundle = None if self.has_depth else self._first_bundle
         posed = pinholes(bundle.poses, bundle.lenses, *reel.size) if bundle else [view.camera for view in self._views]
         given = [matrix.numpy() for camera in posed for matrix in (camera.camera_from_world, camera.intrinsics)]
-        given += map_in_threads(_depth_and_motion, self._views, "Reading depth") if self.has_depth else []
+        given += map_in_threads(_depth_and_motion, self._views + self._afar, "Reading depth") if self.has_depth else []
 
         def segment(model: str | None) -> list[Labels]:
-            return masks.segment(reel, CoarseMasks(reel, posed, bundle), model, self._every, self._device)
+            return masks.segment(reel, CoarseMasks(reel, posed, bundle, self._afar), model, self._every, self._device)
 
         return self._with_model(
             "masks", self._settings.sam2_model, given, segment, "Objects are outlined by their motion"

@@ -16,9 +16,10 @@ from splat4d.camera import LENS, Camera, pinholes
 from splat4d.files import replacing
 from splat4d.fit.footage import spread
 from splat4d.long.workshop import PREPARED, Window, Workshop
-from splat4d.prepare.completion import Stages, checked, complete
+from splat4d.prepare.completion import Context, Stages, checked, complete
 from splat4d.prepare.register import Register, palettes
 from splat4d.prepare.settings import PreparationSettings
+from splat4d.priors.motion import WITNESSES
 from splat4d.recording import Recording, View
 
 LENS_WINDOWS = 3
@@ -42,8 +43,9 @@ def complete_in_windows(
     if missing := [index for index, file in enumerate(files) if not workshop.has(file)]:
         samples = [] if train.posed else [pairs[index][0] for index in spread(len(pairs), LENS_WINDOWS)]
         focals = workshop.run([partial(_focal, each, settings) for each in samples], device, "Finding the lens")
-        focal = median(filter(None, focals)) if any(focals) else None
-        tasks = [partial(_prepare, *pairs[index], settings, focal, files[index]) for index in missing]
+        afar = train.select(spread(len(train.views), WITNESSES)) if train.has_depth else None
+        context = Context(median(filter(None, focals)) if any(focals) else None, afar)
+        tasks = [partial(_prepare, *pairs[index], settings, context, files[index]) for index in missing]
         workshop.run(tasks, device, "Preparing the windows")
     views, located = _joined(train, windows, files)
     if not train.posed:
@@ -78,12 +80,12 @@ def _prepare(
     train: Recording,
     held_out: Recording,
     settings: PreparationSettings,
-    focal: float | None,
+    context: Context,
     file: Path,
     device: torch.device,
 ) -> None:
     """The file has what the window's views lacked, by their rows, in a world frame of the window's own."""
-    done, located = complete(train, held_out, settings, device, focal)
+    done, located = complete(train, held_out, settings, device, context)
     cameras = [view.camera for view in done.views + located.views]
     arrays = {
         "poses": np.stack([camera.camera_from_world.numpy() for camera in cameras]),
