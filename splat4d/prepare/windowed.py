@@ -69,7 +69,8 @@ def as_it_is(
 def _name(train: Recording, held_out: Recording, settings: PreparationSettings) -> str:
     """A resumed run takes a file over only if it has the same frames and options."""
     frames = [view.frame for view in train.views + held_out.views]
-    return f"{frames[0]:06d}-{zlib.crc32(repr((frames, train.views[0].size, settings)).encode()):08x}.npz"
+    checksum = zlib.crc32(repr((frames, settings)).encode() + train.views[0].image().tobytes())
+    return f"{frames[0]:06d}-{checksum:08x}.npz"
 
 
 def _focal(train: Recording, settings: PreparationSettings, device: torch.device) -> float | None:

@@ -119,6 +119,8 @@ class Scene:
         learnt = [self.gaussians.table, self.corrections.twists, self.corrections.log_gains]
         if self.skin:
             learnt += [self.skin.weights, *vars(self.skin.motion).values()]
+        if self.windows:
+            learnt += [piece.table for piece in self.windows.live.values()]
         return all(tensor.sum().isfinite() for tensor in learnt)
 
     def implied_roster(self, cameras: dict[str, Camera]) -> Roster:
