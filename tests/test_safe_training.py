@@ -141,7 +141,7 @@ def test_a_breakdown_stops_the_run_and_keeps_the_last_checkpoint(unbroken, fault
         ("--vis viewer_legacy", "The legacy viewer is a page on another site"),
         ("--load-dir nowhere", "nowhere: there is no checkpoint there"),
         ("--load-dir RUN --load-step 5", "step-000000005.ckpt: there is no checkpoint there"),
-        ("--load-dir RUN --pipeline.model.sh-degree 1", "the checkpoint has other frames or harmonics"),
+        ("--load-dir RUN --pipeline.model.sh-degree 1", "the checkpoint has other frames, windows or harmonics"),
     ],
 )
 def test_what_cannot_work_is_refused_before_anything_is_written(unbroken, options, message, tmp_path):

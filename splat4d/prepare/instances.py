@@ -12,6 +12,7 @@ from splat4d.prepare.outlines import Mask, Outliner, closed, grown, opened, piec
 from splat4d.prepare.reel import Reel
 from splat4d.priors.flow import sample
 from splat4d.progress import shown
+from splat4d.recording import DEPTH_EDGE
 
 Labels = UInt8[np.ndarray, "H W"]
 SMALLEST, LARGEST = 0.002, 0.6
@@ -133,11 +134,20 @@ class Instances:
             moves and sum(shares[-3:]) > 0.3 * min(3, len(self._coarse)) and np.mean(self._faiths[name]) > FAITH
         )
 
+    def _touch(self, key: int, one: Mask, other: Mask) -> bool:
+        """In the picture, and in depth too where that is known."""
+        borders = [a & grown(b, self._margin) for a, b in ((one, other), (other, one))]
+        if not (borders[0].any() and self._reel.recording.has_depth):
+            return bool(borders[0].any())
+        depth = self._reel.recording.views[key].depth()
+        near, far = sorted(np.median(depth[border]) for border in borders)
+        return bool(near == 0 or far - near < DEPTH_EDGE * near)
+
     def _are_one(self, a: int, b: int) -> bool:
         """They are attached; or they look alike, and one is gone while the other is there."""
         first, second = self._of(a), self._of(b)
         if both := first.keys() & second.keys():
-            touching = sum(grown(first[key], self._margin)[second[key]].any() for key in both)
+            touching = sum(self._touch(key, first[key], second[key]) for key in both)
             same = all(first[key][second[key]].mean() > 0.5 for key in both)
             return same or (len(both) > 2 and touching >= ATTACHED * len(both))
         return bool(first and second) and np.sqrt(self._colours[a] * self._colours[b]).sum() > TWINS

@@ -52,6 +52,8 @@ class Register:
         shares = (common / np.minimum.outer(known_areas, areas).clip(1))[1:]
         best = (common[1:] * (shares > SHARED)).argmax(0) + 1
         numbers = np.where((shares > SHARED).any(0) & found.any(1), best, 0).astype(np.uint8)
+        for number in set(numbers.tolist()) - {0}:  # what was taken for one thing may have come apart
+            numbers[(numbers == number) & (common[number] < common[number, numbers == number].max())] = 0
         self._window += 1
         for own in np.flatnonzero(found.any(1) & (numbers == 0)):
             # One that was hidden or away at the seam is known by its colours, unless both were seen there, apart.
