@@ -40,6 +40,8 @@ COARSE_SIDE = 120
 """The first rounds fit pictures of half the size, if that leaves this many pixels on the shorter side."""
 SIDE_EVERY, SIDE_WEIGHT, SIDE_BLAME = 3, 1.5, 0.5
 """Every so many steps also fit a side view; what its pixels weigh in the loss, and in the choice of what to split."""
+HIDDEN_PACE = 0.2
+"""Of Gaussians that the frames barely see. Adam would take full steps on their faint gradients."""
 TRACK_EVERY = 4
 """Rounds between corrections of the velocities."""
 
@@ -193,9 +195,10 @@ class Fit:
 
     def _extend(self, gaussians: Gaussians4D) -> None:
         """To the same ones and more. What is added borrows its optimiser's state from any other."""
-        parents = torch.arange(len(gaussians), device=gaussians.parts.device) % len(self.gaussians)
-        self._optimizer.regroup(gaussians.table, parents)
+        known = len(self.gaussians)
+        self._optimizer.regroup(gaussians.table, torch.arange(len(gaussians), device=gaussians.parts.device) % known)
         self._adopt(gaussians)
+        self._units[:, known:] *= HIDDEN_PACE
 
     def _adopt(self, gaussians: Gaussians4D) -> None:
         self.gaussians = gaussians

@@ -26,7 +26,7 @@ def row_rates(harmonics: Harmonics, device: torch.device) -> tuple[Float[Tensor,
         (0.08, LIFETIMES),  # time
         (0.08, PLAIN),  # log duration
         *[(0.02 / DC, PLAIN)] * 3,  # colour
-        *[(0.008 / DC, PLAIN)] * (harmonics.size - 3),  # higher harmonics
+        *[(0.012 / DC / harmonics.size**0.5, PLAIN)] * (harmonics.size - 3),  # higher harmonics, whose noise adds up
     ]
     rates, units = zip(*rows, strict=True)
     return torch.tensor(rates, device=device), torch.tensor(units, device=device)

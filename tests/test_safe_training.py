@@ -21,7 +21,7 @@ SMALL_DEMOS = {
     "motionsplicer": "rig-data --downscale-factor 4 --frames 0 6 --eval-cameras test0 --cameras "
     "ring00 ring02 ring03 ring05 ring08 ring10 ring12 ring15",
 }
-MIDWAY = 137
+MIDWAY = 165
 """MotionSplicer is then following its frames."""
 
 

@@ -31,7 +31,7 @@ def settings(tmp_path_factory):
     transformers.SamModel(transformers.SamConfig(vision_config=vision)).save_pretrained(folder / "sam")
     config = transformers.Sam2VideoConfig(memory_attention_num_layers=1)
     transformers.Sam2VideoModel(config).save_pretrained(folder / "sam2")
-    return MotionSplicerSettings("sam", str(folder / "sam"), str(folder / "sam2"))
+    return MotionSplicerSettings(discovery="sam", sam_model=str(folder / "sam"), sam2_model=str(folder / "sam2"))
 
 
 def test_sam2_keeps_its_prompt_and_labels_every_picture_at_its_own_size(settings):

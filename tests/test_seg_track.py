@@ -172,4 +172,4 @@ def test_a_whole_run_keeps_to_its_device_and_a_step_within_a_round_reads_nothing
             fit.step(step)
             reading += [step] * (gpu.reads > before)
         assert pretend_gpu.is_remote(fit.gaussians.table) and any(fit._seg_track.side_views)
-    assert all(step % 102 == 101 or step in (408, 599) for step in reading)
+    assert all(step % 60 == 59 or step == 480 for step in reading)
