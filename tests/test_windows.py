@@ -185,6 +185,8 @@ def test_a_register_knows_objects_by_their_masks_or_else_by_their_colours(filmed
 def test_a_task_asks_for_one_gpu_where_there_are_any(machines, share):
     nodes = [{"Alive": True, "Resources": each} for each in machines] + [{"Alive": False, "Resources": {"CPU": 1}}]
     assert tuple(share_of(nodes).values()) == share
+    with pytest.raises(InputError, match="no cores"):
+        share_of(nodes[-1:])
 
 
 def test_windows_train_and_render_on_a_gpu(filmed, tmp_path):

@@ -63,6 +63,10 @@ class Cluster:
 def share_of(nodes: list[dict[str, Any]]) -> dict[str, int]:
     """What one task asks for: a GPU, if there are any, and as many cores as every machine can spare for it."""
     machines = [node["Resources"] for node in nodes if node["Alive"] and node["Resources"].get("CPU")]
+    if not machines:
+        raise InputError(
+            "--ray-address: the cluster has no cores to work with. Add a machine with ray start --address."
+        )
     cores = [each["CPU"] / each["GPU"] for each in machines if each.get("GPU")]
     return {
         "num_gpus": int(bool(cores)),
