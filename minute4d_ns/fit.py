@@ -153,7 +153,7 @@ class Fit:
         blame = notable(loss.error) if growing else seg_track.on_objects[index].float() if seg_track else loss.error
         gradients = self._rasterizer.backward(loss.plane_grads, 4 * blame if coarse else blame, self._tally)
         self._descend(gradients.table, gradients.visible, progress)
-        if seg_track and not coarse and step % SIDE_EVERY == 0 and (side := seg_track.side_views[index]):
+        if seg_track and step % SIDE_EVERY == 0 and (side := seg_track.side_views[index]):
             self._fit_side_view(side, index, progress, self._tally if growing else self._spare_tally)
 
         if place == self._round - 1 and aligning:
