@@ -59,11 +59,12 @@ def test_a_run_stopped_in_its_second_window_resumes_to_the_same_scene(local, tmp
 
 def test_on_a_cluster_a_lost_node_s_window_is_redone(local, tmp_path):
     with two_nodes() as (address, kill), running(*words("--ray-address", address), cwd=tmp_path) as process:
-        wait_until(lambda: process.returncode is not None or len(in_training(tmp_path / RUN / "windows")) == 2)
+        # Both windows are handed out at once, so each node has one by the time that the first starts.
+        wait_until(lambda: process.returncode is not None or in_training(tmp_path / RUN / "windows"))
+        was_running, started = process.returncode is None, (tmp_path / RUN / "windows/background.pt").stat()
         kill()
-        lost, started = in_training(tmp_path / RUN / "windows"), (tmp_path / RUN / "windows/background.pt").stat()
         output = process.communicate(timeout=600)[0]
-    assert process.returncode == 0 and lost, output
+    assert process.returncode == 0 and was_running, output
     assert (tmp_path / RUN / "windows/background.pt").stat().st_mtime_ns == started.st_mtime_ns
     assert held_out(output) == pytest.approx(held_out(local[1]), abs=0.1)
 
