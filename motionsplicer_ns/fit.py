@@ -196,7 +196,7 @@ class Fit:
             self.rigging.refresh()
 
     def _regroup(self) -> None:
-        grouped = hierarchy.group(self.rigging.probes(), self.rigging.history)
+        grouped = hierarchy.group(self.rigging.probes(), self.rigging.history, self.rigging.unused_handles())
         self._hierarchy = grouped.to(self.footage.device)
 
     def state_dict(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import torch
 from jaxtyping import Float, Int
 from scipy.sparse import csgraph
 from scipy.spatial import KDTree
+from torch import Tensor
 
 from motionsplicer_ns.keyframes import sampled
 from motionsplicer_ns.probes import TOUCHING, Probes
@@ -22,7 +23,7 @@ SCRAP = 0.015
 """Less than this share of the probes is no part or object of its own, if it touches another."""
 
 
-def group(probes: Probes, motion: Motion) -> Hierarchy:
+def group(probes: Probes, motion: Motion, unused: Int[Tensor, "F"]) -> Hierarchy:
     """Objects are numbered from the largest, and each one's parts after their parents."""
     count, motion = len(motion.centres), sampled(motion, SAMPLED_FRAMES).to("cpu")
     history, contacts = transforms(motion.centres, motion.rotations, motion.shifts), probes.contacts
@@ -44,6 +45,7 @@ def group(probes: Probes, motion: Motion) -> Hierarchy:
     joints = lasting + 100 * (members @ attached @ members.T) * (lasting > 0)
     order, parents, objects = _trees(joints, members @ moments[:, 3, 3])
     part_of_handle = torch.from_numpy((1 + np.arange(len(order))) @ members[order]).long()
+    _adopt_strays(part_of_handle, motion, unused.cpu())
 
     pivots, fits = [np.zeros(3)], [bodies.rigid_fit(body) for body in np.flatnonzero(bodies.sizes)[order]]
     points, part_of_probe = probes.points.numpy(), part_of_handle[probes.owners].numpy()
@@ -59,6 +61,15 @@ def group(probes: Probes, motion: Motion) -> Hierarchy:
         torch.tensor([0, *parents]),
         torch.from_numpy(np.stack(pivots)).float(),
     )
+
+
+def _adopt_strays(part_of_handle: Int[Tensor, "P"], motion: Motion, unused: Int[Tensor, "F"]) -> None:
+    """A handle with only a few faint Gaussians has no probes. It joins the one whose path is nearest to its own."""
+    placed, strays = part_of_handle > 0, part_of_handle == 0
+    strays[0], strays[unused] = False, False
+    if placed.any():
+        paths = (motion.centres + motion.shifts).transpose(0, 1).flatten(1)
+        part_of_handle[strays] = part_of_handle[placed][torch.cdist(paths[strays], paths[placed]).argmin(1)]
 
 
 def _touching(probes: Probes, moment: Transforms) -> Float[np.ndarray, "P P"]:

@@ -58,7 +58,9 @@ class Turnover:
             return [own for own in each if _has_left(evidence.of(own))]
 
         # Grouping is slow, so an older one gives the first sign. But handles have been cut and merged since.
-        gone = leavers(grouped) and leavers(hierarchy.group(rigging.probes(), rigging.history))
+        gone = leavers(grouped) and leavers(
+            hierarchy.group(rigging.probes(), rigging.history, rigging.unused_handles())
+        )
         for own in gone:
             last = frame - 1
             while last > 0 and _has_left(self._evidence(last, own)):

@@ -41,6 +41,11 @@ def test_the_parts_are_the_true_ones_the_late_mover_included(scene):
     assert overlaps.pop("stalk") > 0.4 and min(overlaps.values()) > 0.75
 
 
+def test_no_handle_that_moves_a_gaussian_counts_as_background(scene):
+    in_use = scene.skin.handles.unique()
+    assert scene.hierarchy.part_of_handle[in_use[in_use > 0]].all()
+
+
 def test_the_report_has_the_lid_on_its_hinge_and_the_balls_path(scene, tmp_path):
     write_parts(scene, tmp_path)
     parts = json.loads((tmp_path / "parts.json").read_text())["parts"]
