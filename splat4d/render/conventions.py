@@ -55,7 +55,11 @@ class Gradients:
 class Rasterizer(Protocol):
     """Results may share memory with the rasteriser: they hold until its next `forward`."""
 
-    def forward(self, gaussians: Gaussians4D, camera: Camera, frame: float) -> Float[Tensor, "5 H W"]: ...
+    def forward(
+        self, gaussians: Gaussians4D, camera: Camera, frame: float, negligible: float = 0
+    ) -> Float[Tensor, "5 H W"]:
+        """It may leave out a Gaussian where its alpha, or the light that reaches it, is negligible."""
+        ...
 
     def draw(self, layers: Sequence["Layer"], camera: Camera) -> Float[Tensor, "5 H W"]:
         """Of posed layers. It has no backward pass."""

@@ -18,7 +18,9 @@ TILE = 16
 
 
 class GsplatRasterizer:
-    def forward(self, gaussians: Gaussians4D, camera: Camera, frame: float) -> Float[Tensor, "5 H W"]:
+    def forward(
+        self, gaussians: Gaussians4D, camera: Camera, frame: float, negligible: float = 0
+    ) -> Float[Tensor, "5 H W"]:
         self._table = gaussians.table.detach().requires_grad_()
         moment = Gaussians4D(self._table, gaussians.parts, gaussians.harmonics).at(frame)
         # Blank channels change no other gradient, and their own is the blending weight summed against any picture.

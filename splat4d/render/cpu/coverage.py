@@ -3,7 +3,6 @@
 import numpy as np
 
 from splat4d.kernels import helper
-from splat4d.render.conventions import LOG2_MIN_ALPHA
 from splat4d.render.cpu.splats import LOG2_OPACITY, QUAD, TILE_QUADS, UX, UY, VY, X, Y
 from splat4d.render.cpu.tiles import INDEX_MASK
 from splat4d.simd import WIDTH, broadcast, byte_span, clamp, load, load_integer, prefetch, sqrt, store, transpose
@@ -13,7 +12,9 @@ SLACK = 0.01
 
 
 @helper
-def cover(splats: np.ndarray, entries: np.ndarray, start: int, x: int, y: int, scratch: np.ndarray) -> None:
+def cover(
+    splats: np.ndarray, entries: np.ndarray, start: int, x: int, y: int, log2_edge: float, scratch: np.ndarray
+) -> None:
     """For sixteen entries from `start` on, in the tile at pixel (x, y). `covered` reads the result from `scratch`."""
     for lane in range(WIDTH):
         prefetch(splats, (entries[min(start + WIDTH + lane, len(entries) - 1)] & INDEX_MASK) * WIDTH)
@@ -21,7 +22,7 @@ def cover(splats: np.ndarray, entries: np.ndarray, start: int, x: int, y: int, s
     transpose(scratch, 0)
     ux, uy, vy = load(scratch, UX * WIDTH), load(scratch, UY * WIDTH), load(scratch, VY * WIDTH)
     # The ellipse is the disc u² + v² < reach, and a row of quads is a strip of v. Across, the unit is a quad.
-    reach = load(scratch, LOG2_OPACITY * WIDTH) - (LOG2_MIN_ALPHA - SLACK)
+    reach = load(scratch, LOG2_OPACITY * WIDTH) - (log2_edge - SLACK)
     centre, top = (load(scratch, X * WIDTH) - (x + 0.5)) * (1 / QUAD), ((y + 0.5) - load(scratch, Y * WIDTH)) * vy
     per_u, rightmost = (1 / QUAD) / ux, -uy * sqrt(reach / (uy * uy + vy * vy))
     per_v = -uy / vy * per_u

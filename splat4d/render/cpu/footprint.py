@@ -51,6 +51,8 @@ class Shot(NamedTuple):
     directions: int
     log2_opacity: float
     ghost: float
+    log2_edge: float
+    """The alpha at which a splat's ellipse ends."""
 
 
 class Projected(NamedTuple):

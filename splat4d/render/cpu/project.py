@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from splat4d.kernels import helper, kernel
-from splat4d.render.conventions import LOG2_MIN_ALPHA
 from splat4d.render.cpu.footprint import BASIS, Shot, load_row, load_rows, project_group, store_basis, timing, whitening
 from splat4d.render.cpu.splats import GHOST, TILE, share_range, tile_box
 from splat4d.scene.gaussians import (
@@ -59,7 +58,7 @@ def _splat_group(table: np.ndarray, at: int, shot: Shot, scratch: np.ndarray) ->
     y = p.position[1] / z * shot.intrinsics[1, 1] + shot.intrinsics[1, 2]
     log2_opacity = -log2(1.0 + exp(-load_row(table, OPACITY_LOGIT, at, mask))) - 0.5 * LOG2E * age * age
     log2_opacity += shot.log2_opacity
-    reach = (log2_opacity - LOG2_MIN_ALPHA) * (2 / LOG2E)  # squared, in standard deviations
+    reach = (log2_opacity - shot.log2_edge) * (2 / LOG2E)  # squared, in standard deviations
     left, columns, across = _tile_span(x, sqrt(reach * p.xx), shot.width)
     top, rows, down = _tile_span(y, sqrt(reach * p.yy), shot.height)
     mask = mask & across & down & (z > shot.near) & (ux > 0) & (abs(x) + abs(y) + ux < np.inf)

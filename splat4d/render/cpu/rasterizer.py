@@ -11,7 +11,7 @@ from torch import Tensor
 
 from splat4d.camera import Camera
 from splat4d.kernels import Workspace
-from splat4d.render.conventions import PLANES, Gradients, ghost_levels
+from splat4d.render.conventions import MIN_ALPHA, PLANES, Gradients, ghost_levels
 from splat4d.render.cpu import blend, tiles
 from splat4d.render.cpu.footprint import Shot
 from splat4d.render.cpu.project import project
@@ -28,17 +28,23 @@ class CpuRasterizer:
     def __init__(self) -> None:
         self._workspace = Workspace()
 
-    def forward(self, gaussians: Gaussians4D, camera: Camera, frame: float) -> Float[Tensor, "5 H W"]:
-        return self.draw([Layer(gaussians, frame)], camera)
+    def forward(
+        self, gaussians: Gaussians4D, camera: Camera, frame: float, negligible: float = 0
+    ) -> Float[Tensor, "5 H W"]:
+        return self.draw([Layer(gaussians, frame)], camera, negligible)
 
-    def draw(self, layers: Sequence[Layer], camera: Camera) -> Float[Tensor, "5 H W"]:
+    def draw(self, layers: Sequence[Layer], camera: Camera, negligible: float = 0) -> Float[Tensor, "5 H W"]:
+        log2_edge = math.log2(max(negligible, MIN_ALPHA))
         array, firsts = self._workspace.array, [0, *accumulate(-(-len(layer.gaussians) // WIDTH) for layer in layers)]
         self._splats = array("splats", firsts[-1] * WIDTH, WIDTH)
         self._in_view = array("in view", firsts[-1], dtype=np.int32)
         self._scratch = self._workspace.per_thread("scratch", 2 * WIDTH * WIDTH)
         counts = np.zeros((SHARES, -(-camera.height // TILE), -(-camera.width // TILE)), np.int32)
         for layer, first in zip(layers, firsts, strict=False):
-            self._table, self._shot = layer.gaussians.table.detach().contiguous().numpy(), _shot(layer, camera)
+            self._table, self._shot = (
+                layer.gaussians.table.detach().contiguous().numpy(),
+                _shot(layer, camera, log2_edge),
+            )
             project(SHARES, self._table, first, self._splats, self._in_view, counts, self._scratch, *self._shot)
 
         starts, share_starts = tiles.allocate(counts.reshape(SHARES, -1))
@@ -57,6 +63,8 @@ class CpuRasterizer:
             self._tiles,
             *self._blended,
             np.array(ghost_levels(layers), np.float32),
+            log2_edge,
+            float(negligible),
             self._states,
             self._scratch,
             histograms,
@@ -78,7 +86,7 @@ class CpuRasterizer:
         return Gradients(torch.from_numpy(grads), torch.from_numpy(visible[: grads.shape[1]].view(bool)))
 
 
-def _shot(layer: Layer, camera: Camera) -> Shot:
+def _shot(layer: Layer, camera: Camera, log2_edge: float) -> Shot:
     camera, harmonics = layer.seen_from(camera), layer.gaussians.harmonics
     return Shot(
         camera.camera_from_world.contiguous().numpy(),
@@ -91,4 +99,5 @@ def _shot(layer: Layer, camera: Camera) -> Shot:
         harmonics.directions,
         math.log2(max(layer.opacity, 1e-9)),
         float(layer.ghost),
+        log2_edge,
     )
