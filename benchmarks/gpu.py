@@ -27,6 +27,7 @@ from splat4d.render.cpu.rasterizer import CpuRasterizer
 from splat4d.render.cuda import GsplatRasterizer
 from splat4d.render.device import usable_device
 from splat4d.render.picture import render_scene
+from splat4d.scene.look import Look
 from splat4d.splits import Splits, split_rig
 
 TOLERANCE = 0.02
@@ -38,7 +39,7 @@ def differences(fit: Fit, device: torch.device) -> dict[str, float]:
     cpu, index = torch.device("cpu"), len(fit.footage) // 2
     camera, frame, target = fit.footage.cameras[index], fit.footage.frames[index], fit.footage.to(cpu).target(index)
     loss = PictureLoss(0.2, 0.4)(
-        CpuRasterizer().forward(fit.gaussians.to(cpu), camera.to(cpu), frame), target, torch.ones(3)
+        CpuRasterizer().forward(fit.gaussians.to(cpu), camera.to(cpu), frame), target, Look(torch.ones(3))
     )
 
     def results(rasterizer: Rasterizer, where: torch.device) -> list[torch.Tensor]:

@@ -42,7 +42,7 @@ def train(folder: Path, data: Path, name: str, *flags: object, parser_flags: lis
 def errors(scene: Scene, views: Iterable[View]) -> Iterator[Float[Tensor, "H W 3"]]:
     for view in views:
         camera = scene.cameras()[str(view.frame)]
-        rgb = render_scene(scene, camera, view.frame) * scene.corrections.apply(camera, view.frame)[1]
+        rgb = render_scene(scene, camera, view.frame) * scene.corrections.apply(camera, view.frame)[1].gain
         yield rgb.clamp(0, 1) - torch.from_numpy(view.image()) / 255
 
 

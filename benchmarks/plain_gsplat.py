@@ -8,6 +8,7 @@ import torch
 from minute4d_ns.fit import Fit
 from splat4d.fit.loss import PictureLoss
 from splat4d.scene.gaussians import Gaussians4D
+from splat4d.scene.look import Look
 from splat4d.scene.scene import Scene
 
 # gsplat's names, in the table's order, with each one's rows and usual rate.
@@ -62,7 +63,9 @@ class PlainGsplat:
             (self._params, self._optimizers, self._state),
         )
         self._strategy.step_pre_backward(*control, step + 1, info)  # at step 0 it would wipe the starting opacities
-        planes.backward(self._loss.with_torch(planes, self._footage.target(index), planes.new_ones(3)).plane_grads)
+        planes.backward(
+            self._loss.with_torch(planes, self._footage.target(index), Look(planes.new_ones(3))).plane_grads
+        )
         for optimizer in self._optimizers.values():
             optimizer.step()
             optimizer.zero_grad()

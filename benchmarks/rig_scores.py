@@ -13,6 +13,7 @@ from splat4d.demo.world import Part
 from splat4d.recording import Recording
 from splat4d.render.labels import part_ids
 from splat4d.render.picture import clipped, render_scene
+from splat4d.scene.look import Look
 from splat4d.scene.scene import Scene
 from splat4d.splits import Splits
 
@@ -41,10 +42,14 @@ def score(scene: Scene, splits: Splits) -> Scores:
     psnr, ssim, flicker, moving = [], [], [], []
     for views in splits.evaluation.rig.values():
         truths, key = torch.stack([torch.from_numpy(view.image()) for view in views]), splits.correction_key(views[0])
-        gain = 1 if key is None else scene.corrections.log_gains[key].exp()
+        look = (
+            Look(torch.ones(()))
+            if key is None
+            else scene.corrections.to("cpu").apply(views[0].camera.to("cpu"), key)[1]
+        )
         still, before, sums = truths.median(0).values / 255, None, []
         for view, image in zip(views, truths, strict=True):
-            rgb, truth = (render_scene(scene, view.camera, view.frame) * gain).clamp(0, 1).cpu(), image / 255
+            rgb, truth = look(render_scene(scene, view.camera, view.frame).cpu()).clamp(0, 1), image / 255
             psnr.append(metrics.psnr(rgb, truth))
             ssim.append(metrics.ssim(rgb, truth))
             error, mask = rgb - truth, (truth - still).abs().amax(2) > MOVING

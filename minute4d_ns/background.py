@@ -13,7 +13,7 @@ from splat4d.fit.surfels import surfels_of, within_budget
 from splat4d.priors.flow import grey, sample
 from splat4d.priors.motion import MOTION_PROBABILITY, WITNESSES, Witnesses
 from splat4d.progress import map_in_threads
-from splat4d.scene.gaussians import FOREVER, LOG_DURATION, VELOCITY, Gaussians4D
+from splat4d.scene.gaussians import FOREVER, LOG_DURATION, VELOCITY
 from splat4d.scene.order import in_order
 from splat4d.scene.windows import Piece
 
@@ -23,7 +23,7 @@ class BackgroundFit(Fit):
 
     effort, min_frames = 0.5, 30
 
-    def _seed(self, footage: Footage, device: torch.device, known: Gaussians4D | None = None) -> Seeds:
+    def _seed(self, footage: Footage, device: torch.device) -> Seeds:
         views, witnesses = self._splits.train.views, _witnesses(footage)
 
         def seed_frame(index: int) -> tuple[Tensor, Tensor]:

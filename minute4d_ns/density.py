@@ -36,7 +36,7 @@ class GradientGuided:
         return Verdict(gaussians.opacity_logits[:, 0].sigmoid() > self.min_opacity, pull / self.min_pull, max_growth=1)
 
 
-STRATEGIES: dict[str, Strategy] = {"loss": LossGuided(), "gradient": GradientGuided()}
+STRATEGIES: dict[str, Strategy] = {"loss": LossGuided(min_blame=0.04, max_growth=0.25), "gradient": GradientGuided()}
 
 
 def control(

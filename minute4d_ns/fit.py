@@ -15,6 +15,7 @@ from minute4d_ns import density, rates, tapip3d
 from minute4d_ns.initialisation import Seeds, initialise
 from minute4d_ns.movers import without_surfaces
 from minute4d_ns.overview import overview
+from minute4d_ns.schedule import Schedule
 from minute4d_ns.seg_track import SegTrack
 from minute4d_ns.settings import Minute4DSettings
 from minute4d_ns.side_views import SideView
@@ -22,7 +23,6 @@ from splat4d.errors import InputError
 from splat4d.files import replacing
 from splat4d.fit.adam import VisibleAdam
 from splat4d.fit.alignment import Aligner
-from splat4d.fit.density import notable
 from splat4d.fit.footage import Footage, load_footage
 from splat4d.fit.loss import Loss, PictureLoss
 from splat4d.priors.flow import Flows, grey
@@ -30,27 +30,27 @@ from splat4d.render.conventions import TALLIES
 from splat4d.render.picture import rasterizer_for
 from splat4d.scene.gaussians import Gaussians4D
 from splat4d.scene.harmonics import Harmonics
+from splat4d.scene.look import Look
 from splat4d.scene.scene import Scene
 from splat4d.splits import Splits
 
-MIN_ROUND = 60
-"""A round visits every frame equally often, in at least this many steps. Density and cameras change between rounds."""
-GROW_UNTIL = 0.8
 COARSE_SIDE = 120
 """The first rounds fit pictures of half the size, if that leaves this many pixels on the shorter side."""
-SIDE_EVERY, SIDE_WEIGHT, SIDE_BLAME = 3, 1.5, 0.5
+SIDE_EVERY, SIDE_WEIGHT, SIDE_BLAME = 3, 1.5, 0.7
 """Every so many steps also fit a side view; what its pixels weigh in the loss, and in the choice of what to split."""
 HIDDEN_PACE = 0.2
 """Of Gaussians that the frames barely see. Adam would take full steps on their faint gradients."""
 TRACK_EVERY = 4
 """Rounds between corrections of the velocities."""
+FORMAT_3_STEPS = 20, 1200
+"""For each frame, and at least. A run that was saved without its number of steps is resumed with these."""
 
 
 class Fit:
     """Of a whole clip. A long video's background and windows are variations on it."""
 
     stage = ""
-    effort, min_frames = 1.0, 60
+    effort, min_frames = 1.0, 100
     """The steps for a frame, against the preset's; and the length below which a clip gets no fewer in all."""
     anchored = False
     """Whether some Gaussians are fixed, and so hold the cameras and their exposure."""
@@ -74,12 +74,10 @@ class Fit:
         footage = load_footage(splits.train)
         seeds = self._seed(footage, device)
         self._overview = overview(footage, self._seg_track.objects if self._seg_track else None)
-        self.steps = steps or self.usual_steps(len(footage), settings)
-        self._round = len(footage) * math.ceil(MIN_ROUND / len(footage))
-        self._grown = self._round * math.floor(GROW_UNTIL * self.steps / self._round)
         coarse_until = settings.preset.coarse_until * (min(footage.depths.shape[1:]) >= 2 * COARSE_SIDE)
-        self._refined = min(self._round * round(coarse_until * self.steps / self._round), self._grown)
-        self._coarse = footage.halved().to(device) if self._refined else None
+        self._given_steps = steps
+        self._schedule = Schedule(len(footage), steps or self.usual_steps(len(footage), settings), coarse_until)
+        self._coarse = footage.halved().to(device) if self._schedule.refined else None
         self.footage, refined = footage.to(device), (settings.refine_poses, settings.refine_exposure)
         self._aligner = Aligner(self.footage, seeds.still.to(device), *refined, centred=not self.anchored)
         self._rasterizer, self._loss = rasterizer_for(device), PictureLoss(settings.ssim_weight, settings.depth_weight)
@@ -93,10 +91,17 @@ class Fit:
         return round(steps_per_frame * max(cls.effort * frames, cls.min_frames))
 
     @property
+    def steps(self) -> int:
+        return self._schedule.steps
+
+    @property
     def budget(self) -> int:
         return self.settings.max_gaussians
 
-    def _seed(self, footage: Footage, device: torch.device, known: Gaussians4D | None = None) -> Seeds:
+    def _seed(self, footage: Footage, device: torch.device) -> Seeds:
+        return self._seed_beside(None, footage, device)
+
+    def _seed_beside(self, known: Gaussians4D | None, footage: Footage, device: torch.device) -> Seeds:
         """For all that the `known` Gaussians do not show."""
         recording, flows = self._splits.train, Flows([grey(image) for image in footage.images])
         if self.settings.follows_objects and any(view.read_labels for view in recording.views):
@@ -132,36 +137,33 @@ class Fit:
         return lines
 
     def step(self, step: int) -> dict[str, Tensor]:
-        progress, (round_number, place) = step / self.steps, divmod(step, self._round)
-        index = np.random.default_rng(round_number).permutation(self._round)[place] % len(self.footage)
-        growing, seg_track, budget = step < self._grown, self._seg_track, self.budget
-        if seg_track and step == self._grown:  # nothing is pruned any more, and outlines can still adapt
-            self._extend(seg_track.backfilled(self.gaussians, self._aligner.cameras, budget))
-        # Cameras settle quickly, and the scene needs the last steps to settle on them.
-        aligning = (
-            (round_number > 0 or self.anchored) and (round_number < 6 or round_number % 3 == 0) and progress < 0.9
-        )
+        schedule, seg_track, aligner = self._schedule, self._seg_track, self._aligner
+        index, growing = schedule.frame(step), step < schedule.grown
+        aligning = schedule.aligns(step) and (schedule.round(step) > 0 or self.anchored)
+        if seg_track and step == schedule.grown:  # nothing is pruned any more, and outlines can still adapt
+            self._extend(seg_track.backfilled(self.gaussians, aligner.cameras, self.budget))
+        self._loss.depth_weight = self.settings.depth_weight * schedule.depth_share(step)
 
-        coarse = self._coarse = self._coarse if step < self._refined else None
-        footage = coarse or self.footage
-        camera = replace(footage.cameras[index], camera_from_world=self._aligner.cameras[index].camera_from_world)
-        target, planes = footage.target(index), self._rasterizer.forward(self.gaussians, camera, footage.frames[index])
+        coarse = self._coarse = self._coarse if step < schedule.refined else None
+        footage, look = coarse or self.footage, aligner.looks[index]
+        camera = replace(footage.cameras[index], camera_from_world=aligner.cameras[index].camera_from_world)
+        planes = self._rasterizer.forward(self.gaussians, camera, footage.frames[index], schedule.negligible(step))
         if aligning:
-            self._aligner.observe(index, planes, target.image)
-        loss = self._counted(self._loss(planes, target, self._aligner.gains[index]), index)
+            aligner.observe(index, planes, footage.images[index])
+        loss = self._counted(self._loss(planes, footage.target(index), Look(look.gain) if coarse else look), index)
         # Once nothing is split any more, the tally is free to count how much of each Gaussian lies on the masks.
-        blame = notable(loss.error) if growing else seg_track.on_objects[index].float() if seg_track else loss.error
+        blame = seg_track.on_objects[index].float() if seg_track and not growing else loss.error
         gradients = self._rasterizer.backward(loss.plane_grads, 4 * blame if coarse else blame, self._tally)
-        self._descend(gradients.table, gradients.visible, progress)
+        self._descend(gradients.table, gradients.visible, step / self.steps)
         if seg_track and step % SIDE_EVERY == 0 and (side := seg_track.side_views[index]):
-            self._fit_side_view(side, index, progress, self._tally if growing else self._spare_tally)
+            self._fit_side_view(side, index, step, self._tally if growing else self._spare_tally)
 
-        if place == self._round - 1 and aligning:
-            self._aligner.update()
-        if place == self._round - 1 and growing:
-            if seg_track and round_number % TRACK_EVERY == TRACK_EVERY - 1:
+        if schedule.ends_round(step) and aligning:
+            aligner.update()
+        if schedule.ends_round(step) and growing:
+            if seg_track and (schedule.round(step) + 1) % TRACK_EVERY == 0:
                 seg_track.hold_to_tracks(self.gaussians)
-            self._regroup(*density.control(self._strategy, self.gaussians, self._tally, budget, seed=step))
+            self._regroup(*density.control(self._strategy, self.gaussians, self._tally, self.budget, seed=step))
         if step == self.steps - 1:
             self._finish()
         return dict(zip(("l1", "ssim", "depth"), loss.terms, strict=True))
@@ -170,14 +172,16 @@ class Fit:
         """The part of a frame's loss to learn from."""
         return loss
 
-    def _fit_side_view(self, side: SideView, index: int, progress: float, tally: Float[Tensor, "5 N"]) -> None:
+    def _fit_side_view(self, side: SideView, index: int, step: int, tally: Float[Tensor, "5 N"]) -> None:
         """Only the objects learn from it, as the background has real views from many sides."""
         camera = side.beside(self._aligner.cameras[index])
-        planes = self._rasterizer.forward(self.gaussians, camera, self.footage.frames[index])
-        loss = self._side_loss(planes, side.target, self._aligner.gains[index])
+        planes = self._rasterizer.forward(
+            self.gaussians, camera, self.footage.frames[index], self._schedule.negligible(step)
+        )
+        loss = self._side_loss(planes, side.target, Look(self._aligner.looks[index].gain))
         weights = side.known * (SIDE_WEIGHT * side.known.numel() / self.footage.depths[index].numel())
         gradients = self._rasterizer.backward(loss.plane_grads * weights, SIDE_BLAME * loss.error * side.known, tally)
-        self._descend(gradients.table, gradients.visible & (self.gaussians.parts > 0), progress)
+        self._descend(gradients.table, gradients.visible & self._on_objects, step / self.steps)
 
     def _descend(self, gradients: Float[Tensor, "D N"], chosen: Bool[Tensor, "N"], progress: float) -> None:
         self._optimizer.step(gradients, chosen, self._rates * rates.decay(progress), self._units, self._unit_of_row)
@@ -201,14 +205,14 @@ class Fit:
         self._units[:, known:] *= HIDDEN_PACE
 
     def _adopt(self, gaussians: Gaussians4D) -> None:
-        self.gaussians = gaussians
+        self.gaussians, self._on_objects = gaussians, gaussians.parts > 0
         self._tally, self._spare_tally = (gaussians.table.new_zeros(TALLIES, len(gaussians)) for _ in range(2))
         self._units = rates.units(gaussians, self.footage)
 
     def state_dict(self) -> dict[str, Any]:
         """What resuming needs beside the scene."""
         round_so_far = {"tally": self._tally, "units": self._units, "observations": self._aligner.observations}
-        return {"optimizer": self._optimizer.state_dict(), **round_so_far}
+        return {"optimizer": self._optimizer.state_dict(), "steps": self.steps, **round_so_far}
 
     def resume(self, scene: Scene, state: dict[str, Any]) -> None:
         if scene.windows or not scene.is_of_same_views(self.scene):
@@ -223,5 +227,8 @@ class Fit:
         self._tally.copy_(state["tally"])
         if "units" in state:  # formats 1 and 2 lack these two
             self._units.copy_(state["units"])
-            for sums, stored in zip(self._aligner.observations, state["observations"], strict=True):
+            for sums, stored in zip(self._aligner.observations, state["observations"], strict=False):
                 sums.copy_(stored)
+        if "steps" not in state:
+            frames, (each, least) = len(self.footage), FORMAT_3_STEPS
+            self._schedule = Schedule(frames, self._given_steps or max(each * frames, least), coarse_until=0)

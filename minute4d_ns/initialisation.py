@@ -26,7 +26,7 @@ from splat4d.scene.order import in_order
 
 SPACING = 4
 """Pixels between samples."""
-VOXEL = 5.0
+VOXEL = 3.5
 """The least edge of a voxel, in pixels at its distance from the camera."""
 STATIC_FRAMES = 64
 """The most frames that the static Gaussians are taken from."""

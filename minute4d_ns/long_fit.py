@@ -100,7 +100,7 @@ class LongFit:
         ]
         self._background = Gaussians4D(torch.zeros(COLOUR + harmonics.size, 0), torch.zeros(0).int(), harmonics)
         self._background = self._background.to(device)
-        self._corrections = Corrections(self._frames, torch.zeros(count, 6), torch.zeros(count, 3))
+        self._corrections = Corrections.blank(self._frames)
         self._left, self._started = set(range(len(rows))), dict[Any, int]()
         self._fit: BackgroundFit | WindowFit | None = None
         self._job = self._taken = 0
@@ -169,8 +169,8 @@ class LongFit:
         self._windows = replace(windows, finished=finished, parts=max(windows.parts, piece.part_count))
         ranges = (dict(windows.at(frame)).get(index - 1, (0, 0)) for frame in piece.corrections.keys)
         shares = torch.tensor([[high - low] for low, high in ranges])
-        self._corrections.twists[rows.start : rows.stop] += shares * piece.corrections.twists
-        self._corrections.log_gains[rows.start : rows.stop] += shares * piece.corrections.log_gains
+        for whole, own in zip(self._corrections.tables, piece.corrections.tables, strict=True):
+            whole[rows.start : rows.stop] += shares * own
 
     def _number_parked_objects(self) -> None:
         windows, background = self._windows, self._background.to("cpu")

@@ -16,7 +16,7 @@ class Preset:
     """The share of the steps that fit pictures of half the size."""
 
 
-PRESETS = {"preview": Preset(5, 0.6), "default": Preset(22, 0.5), "best": Preset(50, 0.3)}
+PRESETS = {"preview": Preset(4, 0.5), "default": Preset(13, 0.15), "best": Preset(30, 0.1)}
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Minute4DSettings:
     refine_poses: bool = True
     """Align each camera to its picture during training."""
     refine_exposure: bool = True
-    """Fit a gain for each frame and colour channel."""
+    """Fit each frame's exposure in each colour channel, and its softness."""
 
     @property
     def preset(self) -> Preset:

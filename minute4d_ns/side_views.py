@@ -76,8 +76,4 @@ def _round(camera: Camera, points: Float[Tensor, "N 3"]) -> Camera | None:
         (low - MARGIN).clamp(min=0).floor(),
         (high + MARGIN).minimum(torch.tensor([camera.width, camera.height])).floor(),
     )
-    if not (high - low > MARGIN).all():
-        return None
-    intrinsics = camera.intrinsics.clone()
-    intrinsics[:2, 2] -= low
-    return Camera(camera.camera_from_world, intrinsics, *(high - low).int().tolist())
+    return camera.cropped(*torch.cat([low, high]).int().tolist()) if (high - low > MARGIN).all() else None

@@ -54,9 +54,9 @@ class WindowFit(Fit):
         self._background = background.to(device)
         super().__init__(splits, settings, device, steps, background.harmonics)
 
-    def _seed(self, footage: Footage, device: torch.device, known: Gaussians4D | None = None) -> Seeds:
+    def _seed(self, footage: Footage, device: torch.device) -> Seeds:
         kept = self._uncontradicted(footage).to(device)
-        seeds = super()._seed(footage, device, shared := self._background[kept])
+        seeds = self._seed_beside(shared := self._background[kept], footage, device)
         self._origins = torch.cat([kept, kept.new_full((len(seeds.gaussians),), OWN)])
         return replace(seeds, gaussians=joined([shared.to("cpu"), seeds.gaussians]))
 

@@ -26,7 +26,6 @@ from motionsplicer_ns.turnover import Turnover
 from splat4d.errors import InputError
 from splat4d.fit.density import LossGuided
 from splat4d.fit.surfels import within_budget
-from splat4d.scene.corrections import Corrections
 from splat4d.scene.gaussians import Gaussians4D
 from splat4d.scene.harmonics import Harmonics
 from splat4d.scene.scene import Scene
@@ -43,7 +42,7 @@ FIRST_DENSITY = Density(LossGuided(), fading=0.01, keep_opaque=False)
 DETAILING_ROUNDS = 3
 """A coarse first frame leaves too few Gaussians to follow a hand by."""
 DETAILING_DENSITY = Density(LossGuided(max_pruning=0.02), fading=0.002, keep_opaque=True, mover_urgency=2.5)
-LATER_DENSITY = Density(LossGuided(min_blame=0.6, max_growth=0.04, max_pruning=0.05), fading=0.002, keep_opaque=True)
+LATER_DENSITY = Density(LossGuided(min_blame=0.05, max_growth=0.04, max_pruning=0.05), fading=0.002, keep_opaque=True)
 
 
 class Fit:
@@ -88,11 +87,11 @@ class Fit:
         splits, rigging, gaussians = self._splits, self.rigging, self.cloud.gaussians
         parts = torch.zeros_like(gaussians.parts)
         parts[self.cloud.movers] = self._hierarchy.part_of_handle[rigging.owners]
-        gains, keys = self.descent.log_gains, self.footage.keys
+        keys = self.footage.keys
         stays = None if rigging.mover_stays is None else keyframes.in_frames(rigging.stays[rigging.owners], keys)
         return Scene(
             replace(gaussians, parts=parts),
-            Corrections(list(range(len(gains))), gains.new_zeros(len(gains), 6), gains),
+            self.descent.exposures.corrections,
             splits.train.fps,
             splits.model_from_source,
             splits.scale,
@@ -213,7 +212,8 @@ class Fit:
             )
         self.cloud.resume(replace(scene.gaussians, parts=torch.zeros_like(scene.gaussians.parts)), state["cloud"])
         self.rigging.resume(state["rigging"])
-        self.descent.log_gains, self._hierarchy = scene.corrections.log_gains.clone(), scene.skin.hierarchy
+        self.descent.exposures.resume(scene.corrections)
+        self._hierarchy = scene.skin.hierarchy
         self.footage.select(state.get("keys"))  # runs of format 3 fitted every frame
         effort = Effort(**state["effort"]) if "effort" in state else FORMAT_3_EFFORT
         self._schedule = Schedule(len(self.footage.cameras), self.footage.frames, self._given_steps, effort)

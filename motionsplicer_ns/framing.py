@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
-from torch.nn.functional import interpolate
 
 from motionsplicer_ns.footage import HALVED_FROM, RigFootage
 from motionsplicer_ns.plates import Plates
 from motionsplicer_ns.rigging import Rigging
 from motionsplicer_ns.schedule import TRACKED, Phase, Schedule
 from splat4d.camera import Camera
+from splat4d.fit.footage import halved
 
 MARGIN, LEAST_MARGIN = 0.02, 6
 """Round the movers: in widths of the picture, and in pixels."""
@@ -31,17 +31,12 @@ class Photograph:
     """The colour and depth of the background, which then is neither drawn nor fitted."""
 
     def halved(self) -> "Photograph":
-        camera = self.camera.resized(self.camera.width // 2, self.camera.height // 2)
-        picture = interpolate(self.picture[None].float(), (camera.height, camera.width), mode="area")
-        return replace(self, camera=camera, picture=picture[0].round().byte())
+        return replace(self, camera=self.camera.halved(), picture=halved(self.picture))
 
     def cropped(self, box: list[int], plate: Float[Tensor, "4 H W"]) -> "Photograph":
-        (left, top, right, bottom), intrinsics = box, self.camera.intrinsics.clone()
-        intrinsics[0, 2] -= left
-        intrinsics[1, 2] -= top
-        camera = replace(self.camera, intrinsics=intrinsics, width=right - left, height=bottom - top)
+        left, top, right, bottom = box
         picture, plate = (image[:, top:bottom, left:right] for image in (self.picture, plate))
-        return replace(self, camera=camera, picture=picture.contiguous(), plate=plate)
+        return replace(self, camera=self.camera.cropped(*box), picture=picture.contiguous(), plate=plate)
 
 
 class Framer:

@@ -76,7 +76,10 @@ class Tracker:
         rigging, count = self._rigging, len(self._cameras)
         if not len(probes.points):
             return
-        exposures, order = self._descent.log_gains.exp().cpu().numpy(), np.random.default_rng(frame).permutation(count)
+        exposures, order = (
+            self._descent.exposures.mean_gains.cpu().numpy(),
+            np.random.default_rng(frame).permutation(count),
+        )
         self._footage.decode(frame, order[: rounds * CAMERAS])
         for number in range(rounds):
             motion, movers = rigging.motion, [Layer(rigging.movers(frame), 0)]

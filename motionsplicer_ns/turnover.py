@@ -44,7 +44,7 @@ class Turnover:
         return bool(found)
 
     def _compare(self, frame: int) -> list[Comparison]:
-        return self._survey.compare(frame, self._descent.log_gains.exp())
+        return self._survey.compare(frame, self._descent.exposures.mean_gains)
 
     def _evidence(self, frame: int, own: Int[Tensor, "F"]) -> Evidence:
         return self._survey.evidence(frame, self._compare(frame)).of(own.cpu())

@@ -52,6 +52,12 @@ class Camera:
             self.width // 2, self.height // 2
         )
 
+    def cropped(self, left: int, top: int, right: int, bottom: int) -> "Camera":
+        intrinsics = self.intrinsics.clone()
+        intrinsics[0, 2] -= left
+        intrinsics[1, 2] -= top
+        return replace(self, intrinsics=intrinsics, width=right - left, height=bottom - top)
+
     def moved(self, new_from_old: Float[Tensor, "4 4"]) -> "Camera":
         """In another world frame, which may have other units."""
         pose = self.camera_from_world.double().cpu() @ new_from_old.double().inverse()

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import conv2d
 
 from splat4d.render.picture import render_scene
+from splat4d.scene.look import Look
 from splat4d.scene.scene import Scene
 
 if TYPE_CHECKING:
@@ -91,10 +92,13 @@ def mean_psnr(scene: Scene, views: Iterable["View"]) -> float:
     """Over views of the scene's own recording. A rig's cameras are taken as they are, as held-out ones must be."""
 
     def score(view: "View") -> float:
-        camera, gain = view.camera.to(scene.gaussians.table.device), torch.ones(())
-        if not view.camera_name:
-            camera, gain = scene.corrections.apply(camera, view.frame)
-        rgb = render_scene(scene, camera, view.time) * gain
-        return psnr(rgb.clamp(0, 1).cpu(), torch.from_numpy(view.image()) / 255)
+        return psnr(render_view(scene, view), torch.from_numpy(view.image()) / 255)
 
     return fmean(map(score, views))
+
+
+def render_view(scene: Scene, view: "View") -> Image:
+    camera, look = view.camera.to(scene.gaussians.table.device), Look(torch.ones(()))
+    if not view.camera_name:
+        camera, look = scene.corrections.apply(camera, view.frame)
+    return look(render_scene(scene, camera, view.time)).clamp(0, 1).cpu()

@@ -64,10 +64,10 @@ class PretendGpu(TorchFunctionMode):
 class Rasterizer(CpuRasterizer):
     """In gsplat's place, whose torch stand-in is too slow to train with."""
 
-    def draw(self, layers, camera):
+    def draw(self, layers, camera, negligible=0):
         assert all(map(is_remote, (*(layer.gaussians.table for layer in layers), camera.intrinsics)))
         with torch._C.DisableTorchFunction():
-            return mark(super().draw(layers, camera).clone())
+            return mark(super().draw(layers, camera, negligible).clone())
 
     def backward(self, *tensors):
         assert all(map(is_remote, tensors))

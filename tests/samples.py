@@ -46,5 +46,5 @@ def random_video_scene(degree=1):
     gaussians.parts[:] = torch.arange(300) % 3
     gaussians.means.add_(gaussians.parts[:, None] * torch.tensor([1.0, 0, 0]))
     gaussians.coefficients.mul_(0.5)
-    corrections = Corrections([0], torch.zeros(1, 6), torch.zeros(1, 3))
+    corrections = Corrections.blank([0])
     return Scene(gaussians, corrections, 10.0, torch.eye(4), 0.5, Viewpoints.of(["0"], [random_camera(80, 60, 7)]))

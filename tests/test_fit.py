@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -126,6 +127,17 @@ def test_shaken_poses_and_flickering_exposure_are_recovered(recording):
     assert mean_psnr(scene, splits.train) > mean_psnr(fitted(splits, 900, refine_poses=False).scene, splits.train) + 1
 
 
+def test_frames_blurred_by_shake_are_told_apart(recording):
+    def shake(view):
+        return replace(view, read_image=cv2.blur(view.image(), (3, 1)).copy) if view.frame % 4 == 1 else view
+
+    scene = fitted(splits := split(with_views(recording, shake)), 500).scene
+    looks = [scene.corrections.apply(view.camera.to(CPU), view.frame)[1] for view in splits.train.views]
+    across, down, _ = torch.stack([look.taps for look in looks]).T
+    shaken = torch.arange(8, 24) % 4 == 1
+    assert across[shaken].min() > across[~shaken].max() + 0.15 and down.abs().max() < 0.07
+
+
 def test_the_budget_holds(recording):
     assert 1000 < len(fitted(split(recording), 500, max_gaussians=2000).gaussians) <= 2000
 
@@ -139,6 +151,14 @@ def test_a_resumed_fit_ends_exactly_as_an_unbroken_one(recording):
     assert torch.equal(second.gaussians.table, unbroken.gaussians.table)
     with pytest.raises(InputError, match="other frames"):
         fitted(split(recording, holdout_every=4), 1, stop=0).resume(first.scene, first.state_dict())
+
+
+def test_a_run_of_format_3_resumes_with_the_steps_that_it_started_with(recording):
+    first, second = (Fit(split(recording), Minute4DSettings(quality="preview"), CPU) for _ in range(2))
+    state = first.state_dict()
+    del state["steps"]
+    second.resume(first.scene, state | {"observations": state["observations"][:2]})
+    assert first.steps < second.steps == 1200
 
 
 def test_the_cuda_step_leaves_nothing_on_the_cpu_and_reads_nothing_back(recording):

@@ -16,6 +16,7 @@ from splat4d.fit import adam, loss
 from splat4d.render.conventions import TALLIES
 from splat4d.render.cpu.rasterizer import CpuRasterizer
 from splat4d.render.cuda import GsplatRasterizer
+from splat4d.scene.look import Look
 
 from samples import random_camera, random_gaussians
 
@@ -64,6 +65,14 @@ def test_long_thin_splats_lose_no_pixel_to_culling():
     assert expected.any() and ((actual - expected).abs() > 1e-3).sum() <= 3  # rounding decides a few alphas of 1/255
 
 
+@given(seeds, st.floats(0.01, 0.1))
+def test_a_gaussian_is_left_out_only_where_it_is_negligible(seed, negligible):
+    torch.manual_seed(seed)
+    gaussians, camera = random_gaussians(1, size=0.5, opacity_logit=2), random_camera(96, 80)
+    whole, rough = (CpuRasterizer().forward(gaussians, camera, float(gaussians.times), a)[4] for a in (0, negligible))
+    assert (rough == whole)[whole > negligible].all() and ((rough == whole) | (rough == 0)).all()
+
+
 @pytest.mark.parametrize("count", [0, 1, 15, 16, 17])
 def test_any_number_of_gaussians_and_a_single_pixel(count):
     torch.manual_seed(0)
@@ -92,15 +101,16 @@ def test_the_result_does_not_depend_on_the_number_of_threads():
     assert all(map(torch.equal, together, alone))
 
 
-@given(seeds, st.integers(1, 90), st.integers(1, 90), st.sampled_from([0.2, 0]))
-def test_loss_matches_torch(seed, width, height, ssim_weight):
+@given(seeds, st.integers(1, 90), st.integers(1, 90), st.sampled_from([0.2, 0]), st.booleans())
+def test_loss_matches_torch(seed, width, height, ssim_weight, soft):
     torch.manual_seed(seed)
-    planes, gain = torch.rand(5, height, width), 1 + 0.1 * torch.randn(3)
+    planes, look = torch.rand(5, height, width), Look(1 + 0.1 * torch.randn(3), 0.1 * torch.randn(3) if soft else None)
     depth = (torch.randn(height, width).exp() * (torch.rand(height, width) > 0.2)).half()
     target = loss.Target((255 * (0.7 * planes[:3] + 0.3 * torch.rand(3, height, width))).byte(), depth)
-    assume((planes[:3] * gain[:, None, None] - target.image / 255).abs().min() > 2e-7)  # or rounding decides a sign
+    gaps = look(planes[:3].permute(1, 2, 0)).permute(2, 0, 1) - target.image / 255
+    assume(gaps.abs().min() > 5e-7)  # or rounding decides a sign
     picture_loss = loss.PictureLoss(ssim_weight, 0.3)
-    actual, expected = picture_loss.with_numba(planes, target, gain), picture_loss.with_torch(planes, target, gain)
+    actual, expected = picture_loss.with_numba(planes, target, look), picture_loss.with_torch(planes, target, look)
     torch.testing.assert_close(actual.terms, expected.terms, atol=1e-5, rtol=1e-4)
     torch.testing.assert_close(actual.error, expected.error)
     assert relative_error(actual.plane_grads, expected.plane_grads) < 1e-4

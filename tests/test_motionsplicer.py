@@ -13,14 +13,17 @@ from hypothesis import strategies as st
 from benchmarks.rig_scores import part_overlaps, score
 from motionsplicer_ns import footage
 from motionsplicer_ns.descent import pose_gradients
+from motionsplicer_ns.exposures import Exposures
 from motionsplicer_ns.fit import Fit
 from motionsplicer_ns.schedule import EFFORTS, Phase, Schedule
 from motionsplicer_ns.settings import MotionSplicerSettings
 from splat4d import metrics
+from splat4d.camera import Camera
 from splat4d.demo.world import Part, solids_at
 from splat4d.errors import InputError
 from splat4d.export.parts import write_parts
 from splat4d.scene.corrections import twist_matrices
+from splat4d.scene.look import vignette
 from splat4d.scene.scene import Scene
 from splat4d.scene.skin import transforms
 from splat4d.splits import split_rig
@@ -125,6 +128,18 @@ def test_a_camera_with_a_wrong_pose_is_named(turn):
 
     with pytest.raises(InputError, match="calibration of camera ring05 disagrees"):
         fitted(split_rig(with_views(RIG, knock), frames=(0, 3)), stop=0)
+
+
+def test_each_cameras_vignetting_is_told_from_its_gain():
+    torch.manual_seed(0)
+    cameras, scene = [Camera.unknown(96, 72).to("cpu")] * 8, 0.3 + 0.4 * torch.rand(3, 72, 96)
+    exposures, falloffs, gains = Exposures(cameras), 0.6 * torch.rand(8), 0.9 + 0.2 * torch.rand(8)
+    gains = gains / (gains * torch.stack([vignette(cameras[0], falloff).mean() for falloff in falloffs])).mean()
+    for index in [*range(8)] * 40:
+        picture = (255 * scene * gains[index] * vignette(cameras[index], falloffs[index])).round().byte()
+        exposures.learn(index, cameras[index], picture, scene * vignette(cameras[index], exposures.falloffs[index, 0]))
+    torch.testing.assert_close(exposures.falloffs[:, 0], falloffs, atol=0.05, rtol=0)
+    torch.testing.assert_close(exposures.mean_gains.log().mean(0), torch.zeros(3), atol=1e-5, rtol=0)
 
 
 def test_the_handles_gradients_are_autograds():

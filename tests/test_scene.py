@@ -60,19 +60,26 @@ def test_a_lone_gaussian_is_drawn_at_its_pixel_and_depth():
 
 
 def test_a_held_out_frame_takes_the_mean_of_its_neighbours_corrections():
-    corrections, camera = Corrections([0, 1, 3], 0.01 * torch.randn(3, 6), 0.1 * torch.randn(3, 3)), random_camera(8, 8)
-    corrected, gain = corrections.apply(camera, 2)
+    corrections, camera = (
+        Corrections(
+            [0, 1, 3], 0.01 * torch.randn(3, 6), 0.1 * torch.randn(3, 3), 1e-4 * torch.randn(3, 3), torch.zeros(3, 1)
+        ),
+        random_camera(8, 8),
+    )
+    corrected, look = corrections.apply(camera, 2)
     change = corrected.camera_from_world @ camera.camera_from_world.inverse()
     torch.testing.assert_close(
         torch.cat([roma.rotmat_to_rotvec(change[:3, :3]), change[:3, 3]]), corrections.twists[1:].mean(0)
     )
-    torch.testing.assert_close(gain, corrections.log_gains[1:].mean(0).exp())
+    torch.testing.assert_close(look.gain, corrections.log_gains[1:].mean(0).exp())
+    torch.testing.assert_close(look.taps, corrections.softness[1:].mean(0) * camera.intrinsics[0, 0] ** 2)
+    torch.testing.assert_close(corrections.apply(camera.halved(), 2)[1].taps, look.taps / 4)
 
 
 def test_a_scene_is_stored_without_code_and_a_later_format_is_refused():
     scene = Scene(
         random_gaussians(9, 1, 2),
-        Corrections([4], torch.randn(1, 6), torch.randn(1, 3)),
+        Corrections([4], torch.randn(1, 6), torch.randn(1, 3), torch.randn(1, 3), torch.randn(1, 1)),
         25.0,
         torch.eye(4),
         0.5,

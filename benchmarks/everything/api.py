@@ -22,7 +22,7 @@ EXPORTED_FRAMES = 3
 
 
 def measure(size: Size, folder: Path) -> Iterator[Timing]:
-    camera, corrections = facing(size), Corrections([0], torch.zeros(1, 6), torch.zeros(1, 3))
+    camera, corrections = facing(size), Corrections.blank([0])
     scene = Scene(generated_gaussians(size), corrections, 30.0, torch.eye(4), 1.0, Viewpoints.of(["0"], [camera]))
     path = write_run(scene, folder / "run")
     yield timed("load", partial(load, path, "cpu"))

@@ -12,6 +12,7 @@ from splat4d.fit.adam import VisibleAdam
 from splat4d.fit.loss import PictureLoss, Target
 from splat4d.render.conventions import TALLIES
 from splat4d.render.cpu.rasterizer import CpuRasterizer
+from splat4d.scene.look import Look
 
 REPEATS = 5
 
@@ -23,9 +24,10 @@ def measure(size: Size, _: Path) -> Iterator[Timing]:
 
     planes = rasterizer.forward(gaussians, camera, frame)
     target = Target(torch.randint_like(planes[:3], 256).byte(), torch.ones_like(planes[0]).half())
-    yield timed("loss", lambda: picture_loss(planes, target, torch.ones(3)), REPEATS)
+    look = Look(torch.ones(3), torch.full((3,), 0.05))
+    yield timed("loss", lambda: picture_loss(planes, target, look), REPEATS)
 
-    loss = picture_loss(planes, target, torch.ones(3))
+    loss = picture_loss(planes, target, look)
     yield timed("backward", lambda: rasterizer.backward(loss.plane_grads, loss.error, tally), REPEATS)
 
     gradients, optimizer = rasterizer.backward(loss.plane_grads, loss.error, tally), VisibleAdam(gaussians.table)

@@ -11,9 +11,6 @@ from torch import Tensor
 from splat4d.render.conventions import BLAME, STAKE, VIEWS, WEIGHT
 from splat4d.scene.gaussians import Gaussians4D
 
-ERROR_FLOOR = 0.1
-"""Errors below this share of the picture's range are nobody's fault."""
-
 
 @dataclass(frozen=True)
 class Verdict:
@@ -28,7 +25,7 @@ class Verdict:
 class LossGuided:
     """Splits the Gaussians under the most error, and prunes those that the loss does not depend on."""
 
-    min_blame: float = 0.3
+    min_blame: float = 0.025
     max_growth: float = 0.15
     min_stake: float = 0.03
     max_pruning: float = 0.2
@@ -40,11 +37,6 @@ class LossGuided:
         blame, stake = tally[BLAME] / views.sqrt(), (tally[STAKE] / tally[WEIGHT].maximum(views)).sqrt()
         bar = stake.kthvalue(math.ceil(self.max_pruning * len(stake))).values.clamp(max=self.min_stake)
         return Verdict((stake >= bar) & (tally[VIEWS] > 0), blame / self.min_blame, self.max_growth)
-
-
-def notable(error: Float[Tensor, "H W"]) -> Float[Tensor, "H W"]:
-    low, high = error.aminmax()
-    return error * (error > low.lerp(high, ERROR_FLOOR))
 
 
 def offspring(verdict: Verdict, keys: Int[Tensor, "N"], budget: int) -> tuple[Int[Tensor, "M"], Float[Tensor, "M"]]:

@@ -31,13 +31,18 @@ class Footage:
         return Target(self.images[index], self.depths[index])
 
     def halved(self) -> "Footage":
-        images = torch.stack([avg_pool2d(image.float(), 2).round().byte() for image in self.images])
+        images = torch.stack([halved(image) for image in self.images])
         depths = self.depths[:, : 2 * images.shape[2] : 2, : 2 * images.shape[3] : 2].contiguous()
         return Footage(self.frames, [camera.halved() for camera in self.cameras], images, depths)
 
     def to(self, device: torch.device) -> "Footage":
         cameras = [camera.to(device) for camera in self.cameras]
         return replace(self, cameras=cameras, images=self.images.to(device), depths=self.depths.to(device))
+
+
+def halved(image: UInt8[Tensor, "3 H W"]) -> UInt8[Tensor, "3 h w"]:
+    """As `Camera.halved` sees it."""
+    return avg_pool2d(image.float(), 2).round().byte()
 
 
 def load_footage(recording: Recording) -> Footage:

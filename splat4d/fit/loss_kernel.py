@@ -5,6 +5,7 @@ import numpy as np
 from splat4d.kernels import helper, kernel
 from splat4d.render.conventions import ACCUMULATION, DEPTH
 from splat4d.simd import (
+    LANE,
     WIDTH,
     Lanes,
     Mask,
@@ -176,7 +177,7 @@ def _absolute_row(
             difference = load_if(planes, pixel, inside) * gain[channel] - load_if(image, pixel, inside) * (1 / 255)
             store_if(grads, pixel, inside, sign(difference) * (weights[0] * gain[channel]))
             absolute += abs(difference)
-        store_if(error, at, inside, absolute * (1 / 3))
+        store_if(error, at, inside, absolute * absolute * (1 / 9))
         truth = _half_float(load_if(depth, at, inside))
         difference, inverse = load_if(planes, DEPTH * size + at, inside) - truth, where(truth > 0, 1.0 / truth, 0.0)
         l1, relative = l1 + absolute, relative + abs(difference) * inverse
@@ -207,3 +208,32 @@ def picture_loss(
     for channel in range(3 if weights[1] else 0):
         pictures = planes[channel], image[channel], gain[channel]
         _ssim_band(*pictures, top, bottom, weights[1], grads[channel], sums, scratch[thread])
+
+
+@helper
+def _inflow(plane: np.ndarray, row: int, x: int, down: int, across: int, here: Lanes, inside: Mask) -> Lanes:
+    """From the two neighbours in one direction, where the picture has them."""
+    (height, width), flow = plane.shape, broadcast(0.0)
+    for side in -1, 1:
+        other, columns = row + side * down, load(LANE, 0) + (x + side * across)
+        there = inside & (columns > -1) & (columns < (width if 0 <= other < height else 0))
+        flow += where(there, load_if(plane, other * width + x + side * across, there) - here, 0.0)
+    return flow
+
+
+@kernel
+def soften(band: int, thread: int, bands: int, planes: np.ndarray, taps: np.ndarray, result: np.ndarray) -> None:
+    """As `look.softened`, on the colour. The other planes are copied."""
+    count, height, width = planes.shape
+    for channel in range(count):
+        plane, out = planes[channel], result[channel]
+        for row in range(band * height // bands, (band + 1) * height // bands):
+            for x in range(0, width, WIDTH):
+                inside = first(width - x)
+                value = here = load_if(plane, row * width + x, inside)
+                if channel < DEPTH:
+                    value += taps[0] * _inflow(plane, row, x, 0, 1, here, inside)
+                    value += taps[1] * _inflow(plane, row, x, 1, 0, here, inside)
+                    value += taps[2] * _inflow(plane, row, x, 1, 1, here, inside)
+                    value -= taps[2] * _inflow(plane, row, x, 1, -1, here, inside)
+                store_if(out, row * width + x, inside, value)

@@ -133,7 +133,7 @@ class SceneModel(Model):
     ) -> MutableMapping[str, Tensor]:
         from splat4d.render.outputs import Outputs
 
-        pinhole, gain, own = from_nerfstudio(camera).to(self.device), torch.ones(()), camera.metadata or {}
+        pinhole, look, own = from_nerfstudio(camera).to(self.device), None, camera.metadata or {}
         options = {"backdrop": renderers.BACKGROUND_COLOR_OVERRIDE, "within": obb_box and obb_box.within}
         if self.viewer_panel.is_shown and SOURCE_FRAME not in own:
             return self.viewer_panel.view(pinhole, lambda edited, frame: Outputs(edited, pinhole, frame, **options))
@@ -142,8 +142,8 @@ class SceneModel(Model):
         if SOURCE_FRAME in own:
             frame = float(own[SOURCE_FRAME])
             if (key := int(own[CORRECTION])) >= 0:
-                pinhole, gain = scene.corrections.apply(pinhole, key)
-        return Outputs(self.edited_scene(), pinhole, frame, gain, **options)
+                pinhole, look = scene.corrections.apply(pinhole, key)
+        return Outputs(self.edited_scene(), pinhole, frame, look, **options)
 
     def get_outputs(self, ray_bundle: RayBundle | Cameras) -> MutableMapping[str, Tensor]:
         """`ns-render --render-nearest-camera` asks for the depth along single rays."""

@@ -58,7 +58,7 @@ class Rasterizer(Protocol):
     def forward(
         self, gaussians: Gaussians4D, camera: Camera, frame: float, negligible: float = 0
     ) -> Float[Tensor, "5 H W"]:
-        """It may leave out a Gaussian where its alpha, or the light that reaches it, is negligible."""
+        """It may leave out a Gaussian where its alpha is negligible, which saves a CPU much of its work."""
         ...
 
     def draw(self, layers: Sequence["Layer"], camera: Camera) -> Float[Tensor, "5 H W"]:

@@ -14,6 +14,7 @@ from splat4d.edit.edited import EditedScene
 from splat4d.render.labels import painted, part_ids, recoloured
 from splat4d.render.picture import clipped, draw
 from splat4d.scene.layer import Layer
+from splat4d.scene.look import Look
 
 
 class Outputs(UserDict):
@@ -24,19 +25,20 @@ class Outputs(UserDict):
         edited: EditedScene,
         camera: Camera,
         frame: float,
-        gain: Float[Tensor, "3"] | float = 1,
+        look: Look | None = None,
         backdrop: Float[Tensor, "3"] | None = None,
         within: Callable[[Float[Tensor, "N 3"]], Bool[Tensor, "N"]] | None = None,
     ) -> None:
-        self._camera, self._gain = clipped(camera.to(edited.scene.gaussians.table.device), edited.near), gain
+        self._camera = clipped(camera.to(edited.scene.gaussians.table.device), edited.near)
+        self._look = look or Look(torch.ones(()))
         self._layers = [layer.posed() for layer in edited.layers(frame)]
         if within:
             self._layers = [_cropped(layer, within) for layer in self._layers]
         picture, self._objects = draw(self._layers, self._camera), edited.object_of_part
         if backdrop is None:
-            rgb = picture.over(edited.backdrop).mul_(gain)
+            rgb = self._look(picture.over(edited.backdrop))
         else:
-            rgb = replace(picture, rgb=picture.rgb * gain).over(backdrop)
+            rgb = replace(picture, rgb=self._look(picture.rgb)).over(backdrop)
         super().__init__(rgb=rgb.clamp_(0, 1), depth=picture.depth, accumulation=picture.accumulation)
         self._rgb = rgb
         self.data |= {"part_id": Outputs._part_id, "object_id": Outputs._object_id, "parts": Outputs._parts}
@@ -63,10 +65,9 @@ class Outputs(UserDict):
         shades = self._rgb.new_zeros(2, len(self._objects), 3)
         shades[1] = 1
         lit = [layer if layer.selected else recoloured(layer, shades[0]) for layer in self._layers]
-        colour = draw(lit, self._camera).rgb * self._gain
-        alpha = draw([recoloured(layer, shades[int(layer.selected)]) for layer in self._layers], self._camera).rgb[
-            ..., :1
-        ]
+        flat = [recoloured(layer, shades[int(layer.selected)]) for layer in self._layers]
+        colour, alpha = draw(lit, self._camera).rgb, draw(flat, self._camera).rgb[..., :1]
+        colour = replace(self._look, taps=None)(colour)  # softening would part it from its alpha
         return torch.cat([colour / alpha.clamp(min=1e-4), alpha], -1).clamp(0, 1)
 
 

@@ -22,7 +22,7 @@ from splat4d.scene.viewpoints import Viewpoints
 from splat4d.scene.windows import Windows
 
 FORMAT_VERSION = 4
-"""Format 3 had no windows or stays, 2 no roster, and 1 no viewpoints, skin, backdrop or near plane either."""
+"""Format 3 had no windows, stays, softness or falloffs; 2 no roster; 1 no viewpoints, skin, backdrop or near plane."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Scene:
         )
 
     def is_finite(self) -> bool:
-        learnt = [self.gaussians.table, self.corrections.twists, self.corrections.log_gains]
+        learnt = [self.gaussians.table, *self.corrections.tables]
         if self.skin:
             learnt += [self.skin.weights, *vars(self.skin.motion).values()]
         if self.windows:
@@ -151,7 +151,7 @@ class Scene:
             )
         harmonics = Harmonics(**state["gaussians"]["harmonics"])
         values["gaussians"] = Gaussians4D(**state["gaussians"] | {"harmonics": harmonics})
-        values["corrections"] = Corrections(*state["corrections"].values())
+        values["corrections"] = Corrections.stored(state["corrections"])
         values["viewpoints"] = Viewpoints(**state["viewpoints"]) if "viewpoints" in state else Viewpoints.overview()
         if skin := state.get("skin"):
             motion, hierarchy = Motion(**skin["motion"]), Hierarchy(**skin["hierarchy"])

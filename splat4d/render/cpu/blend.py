@@ -72,10 +72,10 @@ def _inside(x: int, y: int, width: int, height: int) -> Mask:
 
 
 @helper
-def _open_quads(state: np.ndarray, dark: float) -> int:
+def _open_quads(state: np.ndarray) -> int:
     quads = 0
     for quad in range(QUADS):
-        quads |= min(bits(load(state, quad * STRIDE + LIGHT) > dark), 1) << quad
+        quads |= min(bits(load(state, quad * STRIDE + LIGHT) > 0), 1) << quad
     return quads
 
 
@@ -120,7 +120,6 @@ def _blend_tile(
     hits: np.ndarray,
     level: float,
     log2_edge: float,
-    dark: float,
     planes: np.ndarray,
     state: np.ndarray,
     scratch: np.ndarray,
@@ -136,7 +135,7 @@ def _blend_tile(
     (x, y), still_open, faintest = _quad_corner(tile, 0, width), 0, np.float32(1)
     for k in range(len(entries)):
         if k % 64 == 0:  # not after every splat, or each loop would wait for the last one's arithmetic
-            still_open = _open_quads(state, dark)
+            still_open = _open_quads(state)
         if k % WIDTH == 0:
             cover(splats, entries, k, x, y, log2_edge, scratch)
         index = entries[k] & INDEX_MASK
@@ -181,15 +180,11 @@ def blend(
     planes: np.ndarray,
     levels: np.ndarray,
     log2_edge: float,
-    dark: float,
     states: np.ndarray,
     scratches: np.ndarray,
     histograms: np.ndarray,
 ) -> None:
-    """Sorts `entries`, fills `planes` [5, H, W], and notes in `hits` which quads each entry reached.
-
-    A splat leaves out the quads that its ellipse misses, and those whose light is all under `dark`.
-    """
+    """Sorts `entries`, fills `planes` [5, H, W], and notes in `hits` which quads each entry reached."""
     tile = order[job]
     tile_entries, tile_hits = entries[starts[tile] : starts[tile + 1]], hits[starts[tile] : starts[tile + 1]]
     sort_by_depth(tile_entries, tile_hits, histograms[thread])
@@ -197,7 +192,7 @@ def blend(
     for level in levels:
         if level > done:  # a tile with no ghosts is blended once
             faintest = _blend_tile(
-                tile, splats, tile_entries, tile_hits, level, log2_edge, dark, planes, states[thread], scratches[thread]
+                tile, splats, tile_entries, tile_hits, level, log2_edge, planes, states[thread], scratches[thread]
             )
             _add_tile(tile, states[thread], faintest - done, done == 0, planes)
             done = faintest

@@ -64,7 +64,6 @@ class CpuRasterizer:
             *self._blended,
             np.array(ghost_levels(layers), np.float32),
             log2_edge,
-            float(negligible),
             self._states,
             self._scratch,
             histograms,
