@@ -5,6 +5,7 @@ Other flags go to `ns-train`.
 
 import gzip
 import io
+import os
 import subprocess
 import sys
 import sysconfig
@@ -15,6 +16,7 @@ from statistics import fmean
 
 import numpy as np
 import torch
+from huggingface_hub.constants import HF_HOME
 
 from benchmarks.common import HOLDOUT_EVERY, parser
 from dataparsers.formats import read_video
@@ -38,9 +40,10 @@ def run(folder: Path, command: str, *arguments: object) -> tuple[float, float]:
     return time.perf_counter() - start, int(result.stdout) * 1024 / 1e9
 
 
-def measure(data: Path | None, downscale_factor: float, flags: list[str]) -> str:
+def measure(data: Path | None, downscale_factor: float, keep: Path | None, flags: list[str]) -> str:
     with tempfile.TemporaryDirectory() as name:
-        folder, source = Path(name), ["--data", data.absolute()] if data else []
+        folder, source = keep or Path(name), ["--data", data.absolute()] if data else []
+        os.environ.update(HF_HOME=HF_HOME, XDG_CACHE_HOME=name)  # no prepared stage is reused, but the models are
         options = "video-data", "--downscale-factor", downscale_factor, "--holdout-every", HOLDOUT_EVERY
         seconds, gigabytes = run(folder, "ns-train", "minute4d", *source, *flags, "--vis", "tensorboard", *options)
         (config,) = folder.glob("outputs/*/*/*/config.yml")
@@ -67,5 +70,7 @@ def measure(data: Path | None, downscale_factor: float, flags: list[str]) -> str
 
 
 if __name__ == "__main__":
-    given, flags = parser(__doc__).parse_known_args()
-    print(measure(given.data, given.downscale_factor, flags))
+    options = parser(__doc__)
+    options.add_argument("--keep", type=Path, help="an empty folder, in which to leave the run")
+    given, flags = options.parse_known_args()
+    print(measure(given.data, given.downscale_factor, given.keep, flags))

@@ -42,7 +42,7 @@ def train(folder: Path, data: Path, name: str, *flags: object, parser_flags: lis
 def errors(scene: Scene, views: Iterable[View]) -> Iterator[Float[Tensor, "H W 3"]]:
     for view in views:
         camera = scene.cameras()[str(view.frame)]
-        rgb = render_scene(scene, camera, view.frame) * scene.corrections.apply(camera, view.frame)[1].gain
+        rgb = scene.corrections.apply(camera, view.frame)[1](render_scene(scene, camera, view.frame))
         yield rgb.clamp(0, 1) - torch.from_numpy(view.image()) / 255
 
 
@@ -75,7 +75,7 @@ def on_ray(folder: Path, data: Path, flags: list[object], parser_flags: list[str
     with two_nodes() as (address, kill), ThreadPoolExecutor() as pool:
         training = pool.submit(train, folder, data, "ray", *flags, "--ray-address", address, parser_flags=parser_flags)
         windows = folder / f"outputs/{data.name}/minute4d/ray/windows"
-        wait_until(lambda: training.done() or len(in_training(windows)) == 2)
+        wait_until(lambda: training.done() or in_training(windows))
         kill()
         return training.result()[0]
 

@@ -1,6 +1,7 @@
 """What each step does. A round visits every frame equally often; density and cameras change between rounds."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,6 +11,11 @@ NEGLIGIBLE = (0.6, 0.9), (0.03, 0.008)
 """Between these points of the run, the alpha below which Gaussians may be left out falls from one to the other."""
 DEPTH_SHARE = (0.3, 0.8), (1, 0.3)
 """Likewise, of the depth's weight. By then surfaces are in place, and a sensor's blurred edges would spoil them."""
+
+
+@lru_cache(1)
+def _shuffled(count: int, seed: int) -> list[int]:
+    return np.random.default_rng(seed).permutation(count).tolist()
 
 
 class Schedule:
@@ -22,7 +28,7 @@ class Schedule:
 
     def frame(self, step: int) -> int:
         number, place = divmod(step, self._round)
-        return int(np.random.default_rng(number).permutation(self._round)[place] % self._frames)
+        return _shuffled(self._round, number)[place] % self._frames
 
     def round(self, step: int) -> int:
         return step // self._round

@@ -19,7 +19,7 @@ FALLOFFS, FEWEST_CAMERAS = (-0.1, 1.0), 8
 
 class Exposures:
     def __init__(self, cameras: list[Camera]) -> None:
-        self._mean_slants = torch.stack([sum(axis.mean() for axis in slants(camera)) for camera in cameras])[:, None]
+        self._mean_slants = torch.stack([torch.add(*slants(camera)).mean() for camera in cameras])[:, None]
         self._limits = FALLOFFS if len(cameras) >= FEWEST_CAMERAS else (0, 0)
         self._blank = Corrections.blank(list(range(len(cameras)))).to(self._mean_slants.device)
         self.resume(self._blank)

@@ -66,7 +66,7 @@ def _masked_ssim(picture: Image, truth: Image, mask: Mask) -> float:
 
 
 def _batch(image: Image) -> Float[Tensor, "1 3 H W"]:
-    return image.permute(2, 0, 1)[None]
+    return image.contiguous()[None].permute(0, 3, 1, 2)  # a CPU convolves several times faster with channels last
 
 
 def _lpips_for(picture: Image, spatial: bool) -> Any:

@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from splat4d.kernels import helper, kernel, threads
+from splat4d.scene.gaussians import columns
 from splat4d.simd import WIDTH, bits, exp2, first, larger, load, load_if, sqrt, store, store_if, where
 
 Betas = tuple[float, float]
@@ -57,7 +58,7 @@ class VisibleAdam(torch.optim.Optimizer):
         """Go on with a new table, whose column m takes the state of the old column `sources[m]`."""
         state = self.state.pop(self.table)
         self.param_groups[0]["params"] = [table]
-        self.state[table] = {key: state.pop(key).index_select(-1, sources) for key in list(state)}
+        self.state[table] = {key: columns(state.pop(key), sources) for key in list(state)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)

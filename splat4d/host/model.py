@@ -34,7 +34,8 @@ if TYPE_CHECKING:
 class Fitting(Protocol):
     """A method at work, as the trainer sees it."""
 
-    steps: int
+    @property
+    def steps(self) -> int: ...
 
     @property
     def stage(self) -> str:

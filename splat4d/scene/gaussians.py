@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
@@ -74,7 +75,7 @@ class Gaussians4D:
         return self.table.shape[1]
 
     def __getitem__(self, index: Int[Tensor, "M"]) -> "Gaussians4D":
-        return replace(self, table=self.table.index_select(1, index), parts=self.parts[index])
+        return replace(self, table=columns(self.table, index), parts=self.parts[index])
 
     def to(self, device: torch.device | str) -> "Gaussians4D":
         return replace(self, table=self.table.to(device), parts=self.parts.to(device))
@@ -99,6 +100,14 @@ class Gaussians4D:
             coefficients=folded.permute(2, 0, 1),
             alive=age.abs() < LIFETIME,
         )
+
+
+def columns(table: Float[Tensor, "*D N"], index: Int[Tensor, "M"]) -> Float[Tensor, "*D M"]:
+    if table.device.type != "cpu":
+        return table.index_select(-1, index)
+    # Most of the time goes on fresh pages, and unlike torch, NumPy asks for huge ones.
+    chosen = torch.from_numpy(np.empty((*table.shape[:-1], len(index)), np.float32))
+    return torch.gather(table, -1, index.expand_as(chosen), out=chosen)
 
 
 def joined(groups: Sequence[Gaussians4D]) -> Gaussians4D:
