@@ -79,6 +79,10 @@ class Bundle:
         return self.points[:, 2]
 
     @property
+    def moves(self) -> bool:
+        return bool((self.poses != self.poses[0]).any())
+
+    @property
     def measured(self) -> Bool[np.ndarray, "N"]:
         """The corners that stand still, and whose nearness is known to a twentieth of the usual one."""
         return self.used & (self.errors < OUTLIER) & (self.points[:, 1] * (self.usual / 20) ** 2 > 1)

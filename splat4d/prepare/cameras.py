@@ -116,7 +116,7 @@ def refined(first: Bundle, size: tuple[int, int], used: Bool[np.ndarray, "N"]) -
     doubtful = count > 1 and not first.usual and bundle.explained() < TURNS_ONLY[True]
     if doubtful or trusted[~used].sum() > MISLED * trusted.sum():
         return solve(first.corners, count, size, used, masked=True)
-    if (bundle.poses != bundle.poses[0]).any():
+    if bundle.moves:
         bundle.adjust(1, count, 8, focal=True)
     return bundle
 
@@ -156,7 +156,7 @@ def locate(bundle: Bundle, reel: Reel, frame: int, picture: UInt8[np.ndarray, "h
     after, points, pixels = int(np.searchsorted(reel.frames, frame)), [], []
     neighbours = sorted({max(after - 1, 0), min(after, len(reel) - 1)})
     start, lens = bundle.poses[neighbours[0]], bundle.lenses[0]
-    if (bundle.poses == start).all():
+    if not bundle.moves:
         return start
     for index in neighbours:
         corners, seen = bundle.corners.seen_in(index)

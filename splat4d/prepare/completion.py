@@ -93,10 +93,6 @@ def _seen_by(camera: Camera, view: View) -> View:
     return replace(view, camera=camera.resized(*view.size))
 
 
-def _moves(bundle: Bundle) -> bool:
-    return bool((bundle.poses != bundle.poses[0]).any())
-
-
 def _say(message: str) -> None:
     get_console().print(message, markup=False, highlight=False, soft_wrap=True)
 
@@ -150,17 +146,17 @@ class Stages:
         bundle = self._cached_bundle([first.used, used], lambda: cameras.refined(first, self._reel.size, used))
         if self._focal:
             bundle.lenses[:, :2] = self._focal
-            if _moves(bundle):
+            if bundle.moves:
                 bundle.adjust(1, len(self._reel), 12)
         if not bundle.usual:
-            how = "only turns" if _moves(bundle) else "stands still"
+            how = "only turns" if bundle.moves else "stands still"
             _say(f"The camera {how}, so there is no parallax: views far from its own rest on a guess of the depth.")
         return bundle
 
     @property
     def focal(self) -> float | None:
         """As far as the camera's motion tells it."""
-        return float(self._first_bundle.lenses[0, 0]) if _moves(self._first_bundle) else None
+        return float(self._first_bundle.lenses[0, 0]) if self._first_bundle.moves else None
 
     def _cached_bundle(self, inputs: list[np.ndarray], compute: Callable[[], Bundle]) -> Bundle:
         return Bundle.of_arrays(self._corners, self._reel.cached("cameras", (), inputs, lambda: compute().arrays))
