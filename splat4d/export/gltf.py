@@ -65,7 +65,7 @@ def _add_parts(document: "_Document", job: Job, actor: Actor) -> None:
 
 class _Document:
     def __init__(self, seconds: Float[Tensor, "T"]) -> None:
-        self._seconds, self._data = seconds, bytearray()
+        self._data = bytearray()
         self._roots: list[int] = []
         self._lists: dict[str, list[dict[str, Any]]] = {
             key: [] for key in ("nodes", "cameras", "accessors", "bufferViews", "samplers", "channels")

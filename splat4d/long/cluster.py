@@ -21,7 +21,7 @@ MOST_THREADS = 8
 class Cluster:
     def __init__(self, address: str, folder: Path) -> None:
         if not find_spec("ray"):
-            raise InputError("--ray-address needs Ray. Install splat4d with its extra: pip install 'splat4d[ray]'.")
+            raise InputError("--ray-address needs Ray. In a clone of splat4d, run: pip install '.[ray]'")
         import ray
 
         try:

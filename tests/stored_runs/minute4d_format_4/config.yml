@@ -109,7 +109,7 @@ steps_per_eval_all_images: 0
 steps_per_eval_batch: 0
 steps_per_eval_image: 1000
 steps_per_save: 2000
-timestamp: t
+timestamp: stored
 use_grad_scaler: false
 viewer: !!python/object:nerfstudio.configs.base_config.ViewerConfig
   camera_frustum_scale: 0.1
@@ -124,4 +124,4 @@ viewer: !!python/object:nerfstudio.configs.base_config.ViewerConfig
   websocket_host: 127.0.0.1
   websocket_port: null
   websocket_port_default: 7007
-vis: tensorboard
+vis: viewer
