@@ -1,10 +1,9 @@
 """The CUDA path: its images and gradients against the CPU's, then both methods on the demo scene, and plain gsplat.
 
-It needs no nerfstudio and no install, only:
+With no --data it needs no nerfstudio and no install, only:
 torch, gsplat, Numba, SciPy, OpenCV, psutil, platformdirs, rich, jaxtyping, roma, pytorch-msssim.
 """
 
-import argparse
 import sys
 from pathlib import Path
 
@@ -12,16 +11,17 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from benchmarks.common import HOLDOUT_EVERY, now, prepared, run_steps
+from benchmarks.common import HOLDOUT_EVERY, now, parser, prepared
 from benchmarks.plain_gsplat import PlainGsplat
 from minute4d_ns.fit import Fit
 from minute4d_ns.settings import Minute4DSettings
 from motionsplicer_ns.fit import Fit as RigFit
 from motionsplicer_ns.settings import MotionSplicerSettings
-from splat4d.demo.film import RIG_SHOOT, Shoot, film_rig, film_video
+from splat4d.demo.film import Shoot, film_rig, film_video
 from splat4d.fit.loss import PictureLoss
 from splat4d.metrics import mean_psnr
 from splat4d.prepare.settings import PreparationSettings
+from splat4d.recording import Recording
 from splat4d.render.conventions import TALLIES, Rasterizer
 from splat4d.render.cpu.rasterizer import CpuRasterizer
 from splat4d.render.cuda import GsplatRasterizer
@@ -32,6 +32,11 @@ from splat4d.splits import Splits, split_rig
 
 TOLERANCE = 0.02
 """gsplat cuts each splat off at the tiles within three sigma, and the CPU kernels do not."""
+PLAIN_STEPS = 2
+"""For each of ours."""
+POINTS = 20
+Curve = list[tuple[float, float]]
+"""Seconds, and the held-out PSNR after them."""
 
 
 def differences(fit: Fit, device: torch.device) -> dict[str, float]:
@@ -57,41 +62,65 @@ def differences(fit: Fit, device: torch.device) -> dict[str, float]:
     return {name: float((ours - theirs).norm() / ours.norm()) for name, ours, theirs in pairs}
 
 
-def report(name: str, method: Fit | PlainGsplat | RigFit, splits: Splits, device: torch.device) -> None:
+def report(name: str, method: Fit | PlainGsplat | RigFit, splits: Splits, device: torch.device) -> Curve:
+    """Scoring is not timed."""
     torch.cuda.reset_peak_memory_stats(device)
-    seconds, scene = run_steps(method, device), method.scene
-    views = [(view.camera.to(device), view.frame) for view in splits.train.views]
+    seconds, curve = 0.0, []
+    for steps in torch.arange(method.steps).chunk(POINTS):
+        start = now(device)
+        for step in steps.tolist():
+            method.step(step)
+        seconds += now(device) - start
+        curve.append((seconds, mean_psnr(method.scene, splits.held_out.views)))
+    scene, views = method.scene, [(view.camera.to(device), view.frame) for view in splits.train.views]
     start = now(device)
     for view in views:
         render_scene(scene, *view)
     fps, megabytes = len(views) / (now(device) - start), torch.cuda.max_memory_allocated(device) / 1e6
     print(
-        f"{name}: {1e3 * seconds / method.steps:.2f} ms a step, {seconds:.0f} s, {fps:.0f} fps, {megabytes:.0f} MB, "
-        f"{len(scene.gaussians):,} Gaussians, {mean_psnr(scene, splits.held_out.views):.2f} dB held out",
+        f"{name}: {1e3 * seconds / method.steps:.2f} ms a step, {seconds:.1f} s, {fps:.0f} fps, {megabytes:.0f} MB, "
+        f"{len(scene.gaussians):,} Gaussians, {curve[-1][1]:.2f} dB held out",
         flush=True,
     )
+    return curve
 
 
-def compare(shoot: Shoot, rig: Shoot, steps: int | None, device: torch.device) -> None:
-    splits = prepared(film_video(shoot), 1, HOLDOUT_EVERY, PreparationSettings(sam2_model=None))  # it may be offline
+def race(ours: Curve, plain: Curve) -> str:
+    """To the highest PSNR that both reach."""
+    goal = min(max(psnr for _, psnr in curve) for curve in (ours, plain))
+    one, other = (next(seconds for seconds, psnr in curve if psnr >= goal) for curve in (ours, plain))
+    return f"to {goal:.2f} dB: {one:.1f} s, and plain gsplat {other:.1f} s, which is {other / one:.1f} times as long"
+
+
+def compare_video(video: Recording, downscale_factor: float, steps: int | None, device: torch.device) -> None:
+    splits = prepared(video, downscale_factor, HOLDOUT_EVERY, PreparationSettings(sam2_model=None))  # it may be offline
     fit = Fit(splits, Minute4DSettings(), device, steps)
-    found = differences(fit, device)
+    found, plain_steps = differences(fit, device), PLAIN_STEPS * fit.steps
     print("CPU against CUDA:", ", ".join(f"{name} {value:.1e}" for name, value in found.items()), flush=True)
-    report("minute4d", fit, splits, device)
+    ours = report("minute4d", fit, splits, device)
     del fit
-    report("plain gsplat", PlainGsplat(Fit(splits, Minute4DSettings(seg_track=False), device, steps)), splits, device)
-    splits = split_rig(film_rig(16, rig))
-    report("motionsplicer", RigFit(splits, MotionSplicerSettings(), device, steps), splits, device)
+    plain = PlainGsplat(Fit(splits, Minute4DSettings(seg_track=False), device, plain_steps))
+    print(race(ours, report("plain gsplat", plain, splits, device)))
     if not all(value < TOLERANCE for value in found.values()):
         raise SystemExit("The CPU and CUDA paths disagree.")
 
 
+def time_rig(rig: Recording, steps: int | None, device: torch.device) -> None:
+    splits = split_rig(rig)
+    report("motionsplicer", RigFit(splits, MotionSplicerSettings(), device, steps), splits, device)
+
+
 if __name__ == "__main__":
-    options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("--shoot", type=int, nargs=3, default=[300, 360, 480], metavar=("FRAMES", "WIDTH", "HEIGHT"))
+    options = parser(__doc__)
     options.add_argument("--steps", type=int)
     given, device = options.parse_args(), usable_device()
     if device.type != "cuda":
         raise SystemExit("This benchmark needs a GPU on which gsplat runs.")
     print(torch.cuda.get_device_name(device), "with torch", torch.__version__)
-    compare(Shoot(*given.shoot), RIG_SHOOT, given.steps, device)
+    if given.data:
+        from dataparsers.formats import read_video  # the readers need more libraries
+
+        compare_video(read_video(given.data), given.downscale_factor, given.steps, device)
+    else:
+        compare_video(film_video(Shoot(300, 360, 480)), given.downscale_factor, given.steps, device)
+        time_rig(film_rig(), given.steps, device)
