@@ -15,7 +15,6 @@ from splat4d.camera import Camera
 from splat4d.fit.loss import PictureLoss, Target
 from splat4d.render.conventions import ACCUMULATION, DEPTH, Gradients
 from splat4d.render.picture import rasterizer_for
-from splat4d.replay import Replay
 from splat4d.scene.gaussians import Gaussians4D
 from splat4d.scene.look import Look, vignette
 from splat4d.scene.skin import Transforms
@@ -43,7 +42,7 @@ class Descent:
         # Over black, every surface would have to be opaque, and what no camera saw would be a hole.
         self.backdrop = torch.cat([picture[:, ::8, ::8].flatten(1) for picture in pictures], 1).median(1).values / 255
         self._rigging, self.exposures = rigging, Exposures(cameras)
-        self._rasterizer, self._pose_gradients = rasterizer_for(self.backdrop.device), Replay(pose_gradients)
+        self._rasterizer = rasterizer_for(self.backdrop.device)
         self._whole_loss, self._mover_loss = PictureLoss(SSIM_WEIGHT, 0), PictureLoss(MOVER_SSIM_WEIGHT, 0)
         self._no_depth = self.backdrop.new_zeros(max(c.width * c.height for c in cameras), dtype=torch.float16)
 
@@ -68,7 +67,7 @@ class Descent:
         if skinned and move_handles:
             d_transforms[0] = 0
             rotations, shifts = self._pose
-            rotations.grad, shifts.grad = self._pose_gradients(rigging.motion.centres, rotations, d_transforms)
+            rotations.grad, shifts.grad = pose_gradients(rigging.motion.centres, rotations, d_transforms)
             self._optimizer.step()
         cloud.step(gradients, pace)
         return terms

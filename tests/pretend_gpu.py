@@ -10,10 +10,8 @@ from functools import cache
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from splat4d import replay
 from splat4d.fit import loss
 from splat4d.render import cuda
 from splat4d.render.conventions import Gradients
@@ -84,45 +82,3 @@ def pretend_gpu():
         patch.setattr(cuda, "GsplatRasterizer", Rasterizer)
         patch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda *_, **__: None)
         yield gpu
-
-
-class Graph(TorchDispatchMode):
-    """Like a CUDA graph, it repeats the same operations on the same memory, and runs no Python of ours."""
-
-    def __init__(self):
-        super().__init__()
-        self.operations, self.undo = [], []
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        assert operation != torch.ops.aten._local_scalar_dense.default, "a graph cannot read a value back"
-        if operation._schema.is_mutable:
-            self.undo.append((args[0], args[0].clone()))
-        result = operation(*args, **kwargs or {})
-        self.operations.append((operation, args, kwargs or {}, result))
-        return result
-
-    @torch.no_grad()
-    def replay(self):
-        for operation, args, kwargs, result in self.operations:
-            for old, new in zip(tree_leaves(result), tree_leaves(operation(*args, **kwargs)), strict=True):
-                if old is not None and not old.is_set_to(new):
-                    old.data.copy_(new)
-
-
-@contextmanager
-def pretend_graphs():
-    """Gives the list of those recorded."""
-    graphs = []
-
-    def capture(work, *_):
-        with Graph() as graph:
-            results = work()
-        for tensor, before in reversed(graph.undo):  # recording runs nothing
-            tensor.data.copy_(before)
-        graphs.append(graph)
-        return graph, results
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(replay, "RECORDED_ON", "cpu")
-        patch.setattr(replay, "_capture", capture)
-        yield graphs

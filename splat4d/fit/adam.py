@@ -1,6 +1,5 @@
 """Adam on the visible Gaussians alone, each with its own count of steps."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from splat4d.kernels import helper, kernel, threads
-from splat4d.replay import Replay
 from splat4d.scene.gaussians import columns
 from splat4d.simd import WIDTH, bits, exp2, first, larger, load, load_if, sqrt, store, store_if, where
 
@@ -24,7 +22,7 @@ class VisibleAdam(torch.optim.Optimizer):
 
     def __init__(self, table: Float[Tensor, "D N"], betas: Betas = (0.9, 0.99)) -> None:
         super().__init__([table], {})
-        self._step = Replay(partial(step_numba if table.device.type == "cpu" else step_torch, betas), in_place=4)
+        self._betas = betas
         moments = {"exp_avg": torch.zeros_like(table), "exp_avg_sq": torch.zeros_like(table)}
         self.state[table] = {"step": table.new_zeros(table.shape[1]), **moments}
 
@@ -41,8 +39,18 @@ class VisibleAdam(torch.optim.Optimizer):
         unit_of_row: Int[Tensor, "D"],
     ) -> None:
         state = self.state[self.table]
-        moments = state["exp_avg"], state["exp_avg_sq"]
-        self._step(self.table, *moments, state["step"], grads, visible, rates, units, unit_of_row)
+        tensors = (
+            self.table,
+            state["exp_avg"],
+            state["exp_avg_sq"],
+            state["step"],
+            grads,
+            visible,
+            rates,
+            units,
+            unit_of_row,
+        )
+        (step_numba if self.table.device.type == "cpu" else step_torch)(self._betas, *tensors)
 
     step.hooked = True  # type: ignore[attr-defined]  # or torch wraps it in a profiler's hook, at every step
 

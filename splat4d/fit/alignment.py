@@ -12,7 +12,6 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate
 
 from splat4d.fit.footage import Footage
-from splat4d.replay import Replay
 from splat4d.scene.corrections import Corrections, twist_matrices
 from splat4d.scene.look import STRONGEST_TAP, Look
 
@@ -31,7 +30,7 @@ class Aligner:
     def __init__(
         self, footage: Footage, still: Bool[Tensor, "T h w"], poses: bool, looks: bool, centred: bool = True
     ) -> None:
-        self._centred, self._compare = centred, Replay(_compared)
+        self._centred = centred
         self._recorded, self._refine_poses, self._refine_looks = footage.cameras, poses, looks
         camera, zeros = footage.cameras[0], partial(torch.zeros, len(footage), device=still.device)
         self._normal_equations, self._brightness, self._tap_equations = zeros(7, 7), zeros(2, 3), zeros(4, 4)
@@ -55,11 +54,35 @@ class Aligner:
 
     def observe(self, index: int, planes: Float[Tensor, "5 H W"], image: UInt8[Tensor, "3 H W"]) -> None:
         """They may be of half the size."""
-        camera = self._recorded[index]
-        frame = self._still[index], self.looks[index].gain, camera.intrinsics, CELL // (camera.height // image.shape[1])
-        found = self._compare(planes, image, self._cells, self._stencils, *frame)
-        for sums, own in zip(self.observations, found, strict=False):
-            sums[index] = own
+        cell, gain = CELL // (self._recorded[index].height // image.shape[1]), self.looks[index].gain
+        pooled, photograph = avg_pool2d(planes, cell), avg_pool2d(image.float(), cell)[:, 1:-1, 1:-1] / 255
+        rgb, depth, accumulation = pooled[:3] * gain[:, None, None], *pooled[3:, 1:-1, 1:-1]
+        shade, residual = rgb.mean(0), (photograph - rgb[:, 1:-1, 1:-1]).mean(0)
+        weight = self._still[index] * (accumulation > 0.9) / (1 + (residual / OUTLIER) ** 2)
+        self._brightness[index] = (torch.stack([photograph, rgb[:, 1:-1, 1:-1]]) * weight).sum((2, 3))
+        if cell == CELL:
+            self._observe_softness(index, planes[1], image[1], weight)
+
+        intrinsics = self._recorded[index].intrinsics
+        x, y = (self._cells - intrinsics[:2, 2, None, None]) / intrinsics.diagonal()[:2, None, None]
+        gx = (shade[1:-1, :-2] - shade[1:-1, 2:]) * (intrinsics[0, 0] / (2 * CELL))
+        gy = (shade[:-2, 1:-1] - shade[2:, 1:-1]) * (intrinsics[1, 1] / (2 * CELL))
+        gz, nearness = -gx * x - gy * y, accumulation / depth.clamp(min=1e-3)
+        # How each cell's shade changes with each number of the twist, and by how much it should.
+        rows = torch.stack(
+            [y * gz - gy, gx - x * gz, x * gy - y * gx, gx * nearness, gy * nearness, gz * nearness, residual]
+        ).flatten(1)
+        self._normal_equations[index] = (rows * weight.flatten()) @ rows.T / len(rows[0])
+
+    def _observe_softness(
+        self, index: int, drawn: Float[Tensor, "H W"], image: UInt8[Tensor, "H W"], weight: Float[Tensor, "h w"]
+    ) -> None:
+        """From one pixel of each cell."""
+        inner = slice(1, 1 + weight.shape[0]), slice(1, 1 + weight.shape[1])
+        around = drawn.unfold(0, 3, CELL).unfold(1, 3, CELL)[inner].reshape(-1, 9).T
+        seen = image[1::CELL, 1::CELL][inner].flatten() / (255 * self.looks[index].gain[1])
+        rows = torch.cat([self._stencils @ around, (seen - around[4])[None]])
+        self._tap_equations[index] = (rows * weight.flatten()) @ rows.T / len(rows[0])
 
     def update(self) -> None:
         twists, log_gains, softness, _ = self.corrections.tables
@@ -74,42 +97,6 @@ class Aligner:
         for sums in self.observations:
             sums.zero_()
         self.adopt(self.corrections)
-
-
-def _compared(
-    planes: Float[Tensor, "5 H W"],
-    image: UInt8[Tensor, "3 H W"],
-    cells: Float[Tensor, "2 h w"],
-    stencils: Float[Tensor, "3 9"],
-    still: UInt8[Tensor, "h w"],
-    gain: Float[Tensor, "3"],
-    intrinsics: Float[Tensor, "3 3"],
-    cell: int,
-) -> list[Tensor]:
-    """One frame's observations. A picture of half the size says nothing of its softness."""
-    pooled, photograph = avg_pool2d(planes, cell), avg_pool2d(image.float(), cell)[:, 1:-1, 1:-1] / 255
-    rgb, depth, accumulation = pooled[:3] * gain[:, None, None], *pooled[3:, 1:-1, 1:-1]
-    shade, residual = rgb.mean(0), (photograph - rgb[:, 1:-1, 1:-1]).mean(0)
-    weight = still * (accumulation > 0.9) / (1 + (residual / OUTLIER) ** 2)
-    brightness = (torch.stack([photograph, rgb[:, 1:-1, 1:-1]]) * weight).sum((2, 3))
-
-    x, y = (cells - intrinsics[:2, 2, None, None]) / intrinsics.diagonal()[:2, None, None]
-    gx = (shade[1:-1, :-2] - shade[1:-1, 2:]) * (intrinsics[0, 0] / (2 * CELL))
-    gy = (shade[:-2, 1:-1] - shade[2:, 1:-1]) * (intrinsics[1, 1] / (2 * CELL))
-    gz, nearness = -gx * x - gy * y, accumulation / depth.clamp(min=1e-3)
-    # How each cell's shade changes with each number of the twist, and by how much it should.
-    rows = y * gz - gy, gx - x * gz, x * gy - y * gx, gx * nearness, gy * nearness, gz * nearness, residual
-    found = [_equations(torch.stack(rows).flatten(1), weight), brightness]
-    if cell == CELL:  # from one pixel of each cell
-        inner = slice(1, 1 + weight.shape[0]), slice(1, 1 + weight.shape[1])
-        around = planes[1].unfold(0, 3, CELL).unfold(1, 3, CELL)[inner].reshape(-1, 9).T
-        seen = image[1, 1::CELL, 1::CELL][inner].flatten() / (255 * gain[1])
-        found.append(_equations(torch.cat([stencils @ around, (seen - around[4])[None]]), weight))
-    return found
-
-
-def _equations(rows: Float[Tensor, "K h*w"], weight: Float[Tensor, "h w"]) -> Float[Tensor, "K K"]:
-    return (rows * weight.flatten()) @ rows.T / len(rows[0])
 
 
 def _solved(equations: Float[Tensor, "T K+1 K+1"]) -> Float[Tensor, "T K"]:

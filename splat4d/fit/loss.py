@@ -1,7 +1,7 @@
 """The loss of one picture, and its gradient: L1 and SSIM on colour, relative L1 on depth."""
 
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import torch
@@ -12,8 +12,7 @@ from splat4d.fit import loss_kernel
 from splat4d.fit.loss_kernel import C1, C2, RADIUS, WINDOW
 from splat4d.kernels import Workspace, threads
 from splat4d.render.conventions import DEPTH, PLANES
-from splat4d.replay import Replay
-from splat4d.scene.look import Look, Taps
+from splat4d.scene.look import Look
 
 
 @dataclass(frozen=True)
@@ -37,16 +36,26 @@ class PictureLoss:
 
     def __init__(self, ssim_weight: float, depth_weight: float) -> None:
         self.ssim_weight, self.depth_weight, self._workspace = ssim_weight, depth_weight, Workspace()
-        self._replay = Replay(partial(_loss, ssim_weight))
 
     def __call__(self, planes: Float[Tensor, "5 H W"], target: Target, look: Look) -> Loss:
-        assert look.shade is None
         return (self.with_numba if planes.device.type == "cpu" else self.with_torch)(planes, target, look)
 
+    @property
+    def _weights(self) -> tuple[float, float, float]:
+        return 1 - self.ssim_weight, self.ssim_weight, self.depth_weight
+
+    @torch.enable_grad()
     def with_torch(self, planes: Float[Tensor, "5 H W"], target: Target, look: Look) -> Loss:
-        return self._replay(planes.detach(), target.image, target.depth, look.gain, look.taps, float(self.depth_weight))
+        planes = planes.detach().requires_grad_()
+        x, y, depth = look(planes[:3].permute(1, 2, 0)).permute(2, 0, 1), target.image / 255, target.depth.float()
+        error = (x - y).abs().mean(0)
+        depth_error = (planes[DEPTH] - depth).abs() * torch.where(depth > 0, 1 / depth, 0)
+        means = error.mean(), 1 - _ssim(x, y).mean(), depth_error.mean()
+        terms = torch.stack([weight * mean for weight, mean in zip(self._weights, means, strict=True)])
+        return Loss(terms.detach(), torch.autograd.grad(terms.sum(), planes)[0], error.detach().square())
 
     def with_numba(self, planes: Float[Tensor, "5 H W"], target: Target, look: Look) -> Loss:
+        assert look.shade is None
         _, height, width = planes.shape
         array, bands = self._workspace.array, max(min(threads(), height // 32), 1)
 
@@ -58,38 +67,13 @@ class PictureLoss:
             return result
 
         grads, error = array("grads", PLANES, height, width), array("error", height, width)
-        shares = 1 - self.ssim_weight, self.ssim_weight, self.depth_weight
-        weights = np.divide(shares, np.multiply([3, 3, 1], height * width), dtype=np.float32)
+        weights = np.divide(self._weights, np.multiply([3, 3, 1], height * width), dtype=np.float32)
         truth = target.image.numpy(), target.depth.numpy().view(np.uint16)
         sums = np.zeros((3, height), np.float32)
         scratch = self._workspace.per_thread("scratch", loss_kernel.scratch_size(width))
         drawn = softened(planes.numpy())
         loss_kernel.picture_loss(bands, bands, drawn, *truth, look.gain.numpy(), weights, grads, error, sums, scratch)
         return Loss(*map(torch.from_numpy, (sums.sum(1) * weights, softened(grads), error)))
-
-
-@torch.enable_grad()
-def _loss(
-    ssim_weight: float,
-    planes: Float[Tensor, "5 H W"],
-    image: UInt8[Tensor, "3 H W"],
-    depth: Float[Tensor, "H W"],
-    gain: Float[Tensor, "3"],
-    taps: Taps | None,
-    depth_weight: float | Tensor,
-) -> Loss:
-    def with_look(rgb: Float[Tensor, "3 H W"]) -> Float[Tensor, "3 H W"]:
-        """It is its own transpose, so it carries the gradient back too, with a fraction of autograd's work."""
-        return Look(gain, taps)(rgb.permute(1, 2, 0)).permute(2, 0, 1)
-
-    x, y, depth = with_look(planes[:3].contiguous()).requires_grad_(), image / 255, depth.float()
-    error = (x - y).abs().mean(0)
-    l1 = (1 - ssim_weight) * error.mean()
-    ssim = ssim_weight * (1 - _ssim(x, y).mean()) if ssim_weight else torch.zeros_like(l1)
-    gap = planes[DEPTH] - depth
-    d_depth = gap.sign() * torch.where(depth > 0, depth_weight / depth.numel() / depth, 0)
-    grads = torch.cat([with_look(torch.autograd.grad(l1 + ssim, x)[0]), d_depth[None], torch.zeros_like(gap)[None]])
-    return Loss(torch.stack([l1, ssim, (gap * d_depth).sum()]).detach(), grads, error.detach().square())
 
 
 @cache

@@ -4,11 +4,10 @@ from typing import Protocol
 
 import roma
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from splat4d.render.conventions import Gradients
-from splat4d.replay import Replay
 from splat4d.scene.gaussians import MEAN, QUATERNION
 from splat4d.scene.skin import Transforms, carry
 
@@ -38,9 +37,6 @@ def skinner_for(device: torch.device) -> Skinner:
 
 
 class TorchSkinner:
-    def __init__(self) -> None:
-        self._posed, self._gradients = Replay(_posed), Replay(_gradients)
-
     def forward(
         self,
         table: Float[Tensor, "D N"],
@@ -48,35 +44,22 @@ class TorchSkinner:
         weights: Float[Tensor, "K M"],
         transforms: Transforms,
     ) -> Float[Tensor, "D N"]:
-        self._inputs = table, handles, weights, transforms
-        return self._posed(*self._inputs)
+        self._movers = slice(table.shape[1] - handles.shape[1], None)
+        self._inputs = [t.detach().requires_grad_() for t in (*self._fields(table), weights, transforms)]
+        means, quaternions, weights, transforms = self._inputs
+        blended = (transforms.index_select(0, handles.flatten()).view(*handles.shape, 16) * weights[..., None]).sum(0)
+        turned = roma.quat_product(blended[:, 12:].roll(-1, 1), quaternions.roll(-1, 1)).roll(1, 1)
+        self._outputs, posed = (carry(blended, means), turned), table.clone()
+        for field, output in zip(self._fields(posed), self._outputs, strict=True):
+            field.copy_(output.detach())
+        return posed
 
     def backward(self, gradients: Gradients) -> tuple[Float[Tensor, "K M"], Transforms]:
-        d_table, d_weights, d_transforms = self._gradients(gradients.table, gradients.visible, *self._inputs)
-        gradients.table.copy_(d_table)
-        return d_weights, d_transforms
+        fields, visible = self._fields(gradients.table), gradients.visible[self._movers, None]
+        grads = torch.autograd.grad(self._outputs, self._inputs, [torch.where(visible, field, 0) for field in fields])
+        for field, grad in zip(fields, grads, strict=False):
+            field.copy_(grad)
+        return grads[2], grads[3]
 
-
-def _posed(
-    table: Float[Tensor, "D N"], handles: Int[Tensor, "K M"], weights: Float[Tensor, "K M"], transforms: Transforms
-) -> Float[Tensor, "D N"]:
-    movers = slice(table.shape[1] - handles.shape[1], None)
-    means, quaternions = (slice(MEAN, MEAN + 3), movers), (slice(QUATERNION, QUATERNION + 4), movers)
-    blended = (transforms.index_select(0, handles.flatten()).view(*handles.shape, 16) * weights[..., None]).sum(0)
-    posed = table.clone()
-    posed[means] = carry(blended, table[means].T).T
-    posed[quaternions] = roma.quat_product(blended[:, 12:].roll(-1, 1), table[quaternions].T.roll(-1, 1)).roll(1, 1).T
-    return posed
-
-
-@torch.enable_grad()
-def _gradients(
-    d_posed: Float[Tensor, "D N"],
-    visible: Bool[Tensor, "N"],
-    table: Float[Tensor, "D N"],
-    handles: Int[Tensor, "K M"],
-    weights: Float[Tensor, "K M"],
-    transforms: Transforms,
-) -> tuple[Tensor, ...]:
-    inputs = table, weights, transforms = [each.detach().requires_grad_() for each in (table, weights, transforms)]
-    return torch.autograd.grad(_posed(table, handles, weights, transforms), inputs, torch.where(visible, d_posed, 0))
+    def _fields(self, table: Float[Tensor, "D N"]) -> tuple[Float[Tensor, "M 3"], Float[Tensor, "M 4"]]:
+        return table[MEAN : MEAN + 3, self._movers].T, table[QUATERNION : QUATERNION + 4, self._movers].T

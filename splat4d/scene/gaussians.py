@@ -84,15 +84,13 @@ class Gaussians4D:
         return ((frame - self.times) * torch.exp(-self.log_durations))[:, 0].abs() < LIFETIME
 
     def at(self, frame: float) -> Gaussians3D:
-        return self.sliced(frame, self.harmonics.cosines(frame))
-
-    def sliced(self, frame: float | Tensor, cosines: Sequence[float | Tensor]) -> Gaussians3D:
         # One split, not a slice per field, so that autograd builds the table's gradient once.
         fields = self.table.split([3, 3, 4, 1, 3, 1, 1, self.harmonics.size])
         means, log_scales, quaternions, opacity_logits, velocities, times, log_durations, coefficients = fields
         elapsed = frame - times
         age = (elapsed * torch.exp(-log_durations))[0]
         series = coefficients.view(self.harmonics.time_order + 1, self.harmonics.directions, 3, len(self)).unbind()
+        cosines = self.harmonics.cosines(frame)
         folded = sum((term * cosine for term, cosine in zip(series[1:], cosines[1:], strict=True)), series[0])
         return Gaussians3D(
             means=(means + velocities * elapsed).T,
