@@ -33,6 +33,7 @@ _VERSION = zlib.crc32(
     b"".join(file.read_bytes() for name in _INCLUDED for file in sorted(Path(__file__).parent.glob(name)))
 )
 _ONE_AT_A_TIME = threading.Lock()  # without OpenMP or TBB, Numba aborts when two threads launch kernels at once
+_COUNTER_PITCH = 16  # so that no two share a cache line
 _worker: Any = None
 
 
@@ -42,27 +43,32 @@ def threads() -> int:
 
 
 @intrinsic
-def _claim(_: Any, counter: Any, thread: Any) -> Any:
-    """The next job number. Without `thread`, Numba would hoist the call out of the parallel loop."""
+def _claim(_: Any, counters: Any, index: Any) -> Any:
+    """Adds one to a counter, atomically, and gives what it was."""
 
     def codegen(context: Any, builder: Any, signature: Any, values: list[Any]) -> Any:
-        address = context.make_array(counter)(context, builder, values[0]).data
+        address = builder.gep(context.make_array(counters)(context, builder, values[0]).data, [values[1]])
         return builder.atomic_rmw("add", address, context.get_constant(numba.int64, 1), "monotonic")
 
-    return numba.int64(counter, thread), codegen
+    return numba.int64(counters, numba.int64), codegen
 
 
-def _share_out(thread_count: int, jobs: int, counter: np.ndarray, arguments: tuple) -> None:
+def _share_out(thread_count: int, jobs: int, counters: np.ndarray, arguments: tuple) -> None:
     for thread in prange(thread_count):
-        while True:
-            job = _claim(counter, thread)
-            if job >= jobs:
-                break
-            _worker(job, thread, *arguments)
+        for turn in range(thread_count):
+            owner = (np.int64(thread) + turn) % thread_count
+            while True:
+                job = owner * jobs // thread_count + _claim(counters, owner * _COUNTER_PITCH)
+                if job >= (owner + 1) * jobs // thread_count:
+                    break
+                _worker(job, thread, *arguments)
 
 
 def kernel(worker: Callable[..., None]) -> Callable[..., None]:
-    """Turns `worker(job, thread, *arguments)` into `run(jobs, *arguments)`. Threads take jobs as they come free."""
+    """Turns `worker(job, thread, *arguments)` into `run(jobs, *arguments)`.
+
+    Each thread has its own stretch of the jobs, whose data the last kernel left in its cache. Then it helps the others.
+    """
     # A copy with its own globals and the worker's name, because Numba cannot cache a closure on disk.
     code = _share_out.__code__.replace(co_filename=worker.__code__.co_filename)
     copy = FunctionType(code, globals() | {"__name__": worker.__module__, "_worker": helper(worker)})
@@ -71,7 +77,7 @@ def kernel(worker: Callable[..., None]) -> Callable[..., None]:
 
     def run(jobs: int, *arguments: Any) -> None:
         with _ONE_AT_A_TIME:
-            compiled(threads(), jobs, np.zeros(1, np.int64), arguments)
+            compiled(threads(), jobs, np.zeros(threads() * _COUNTER_PITCH, np.int64), arguments)
 
     return run
 

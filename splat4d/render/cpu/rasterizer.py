@@ -10,7 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from splat4d.camera import Camera
-from splat4d.kernels import Workspace
+from splat4d.kernels import Workspace, threads
 from splat4d.render.conventions import MIN_ALPHA, PLANES, Gradients, ghost_levels
 from splat4d.render.cpu import blend, tiles
 from splat4d.render.cpu.footprint import Shot
@@ -57,6 +57,7 @@ class CpuRasterizer:
         planes = array("planes", PLANES, camera.height, camera.width)
         self._states = self._workspace.per_thread("states", blend.STATE)
         order = (starts[:-1] - starts[1:]).argsort()  # the fullest first, so that the threads finish together
+        order = np.concatenate([order[thread :: threads()] for thread in reversed(range(threads()))])
         self._blended = order, self._splats, starts, entries, hits, planes
         histograms = self._workspace.per_thread("histograms", tiles.DIGITS, dtype=np.int32)
         blend.blend(
