@@ -28,7 +28,7 @@ def npz_keys(file: Path) -> list[str]:
 
 def read_npz(file: Path, keys: tuple[str, ...], remedy: str) -> list[np.ndarray]:
     with reading(file, "an npz archive", *HEADER_FAULTS), np.lib.npyio.NpzFile(file) as archive:  # type: ignore[arg-type]
-        require_unpackable(file, archive.zip)
+        require_unpackable(file, archive.zip)  # type: ignore[arg-type]
         if missing := [key for key in keys if key not in archive.files]:
             raise InputError(f"{file}: the key `{missing[0]}` is missing. {remedy}")
         return [np.asarray(archive[key]) for key in keys]

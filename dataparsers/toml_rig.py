@@ -1,10 +1,9 @@
 """A rig with a TOML calibration, as Pose2Sim, anipose or Caliscope writes it."""
 
+import tomllib
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-import tomli
 
 from dataparsers.calibration import Calibration
 from dataparsers.checks import numbers, reading
@@ -37,7 +36,7 @@ def _tables(path: Path) -> tuple[Path, dict[str, Table]]:
     found = {}
     for file in _files(path):
         with reading(file, "TOML"):
-            tables = tomli.loads(file.read_text("utf-8-sig"))
+            tables = tomllib.loads(file.read_text("utf-8-sig"))
         tables = tables["cameras"] if isinstance(tables.get("cameras"), dict) else tables
         named = [
             (str(table.get("name") or key), table)

@@ -70,7 +70,7 @@ class VideoFile:
         with self._lock, self._reading():
             frame = self._recent.get(place) or self._decode(place)
             tones = TO_SDR if frame.color_trc in HDR else {}
-            picture = self._converter.reformat(frame, format="rgb24", **tones).to_ndarray()  # type: ignore[arg-type]
+            picture = self._converter.reformat(frame, format="rgb24", **tones).to_ndarray()
         if (stretch := self._stream.sample_aspect_ratio or 1) != 1:
             size = round(frame.width * max(stretch, 1)), round(frame.height / min(stretch, 1))
             require_size(self.path, *size)

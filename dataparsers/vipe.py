@@ -81,7 +81,7 @@ def _depth(file: zipfile.Path) -> Float[np.ndarray, "h w"]:
         first, last = OpenEXR.File(io.BytesIO(data), header_only=True).header()["dataWindow"]
         require_size(file, *(last.astype(float) - first + 1))
         return OpenEXR.File(io.BytesIO(data)).channels()["Z"].pixels
-    except (RuntimeError, ValueError, LookupError):
+    except RuntimeError, ValueError, LookupError:
         return no_depth()
 
 

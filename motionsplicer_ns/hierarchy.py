@@ -124,7 +124,7 @@ class _Bodies:
         body_of, misfits, costs = np.arange(len(attached)), np.zeros(len(attached)), np.full(attached.shape, np.inf)
 
         def price(one: int) -> None:
-            for other in np.flatnonzero(attached[one]):
+            for other in np.flatnonzero(attached[one]).tolist():
                 misfit, spread = self._misfit(one, other)
                 added = misfit - misfits[one] - misfits[other]
                 costs[one, other] = costs[other, one] = added if misfit < PLAY**2 * spread else np.inf
@@ -137,7 +137,7 @@ class _Bodies:
             attached[one, one] = touching[one, one] = 0
             costs[other], costs[:, other] = np.inf, np.inf
 
-        for body in np.flatnonzero(self.sizes):
+        for body in np.flatnonzero(self.sizes).tolist():
             price(body)
         while costs.min() < np.inf:
             one, other = divmod(int(costs.argmin()), len(costs))

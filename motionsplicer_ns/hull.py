@@ -27,7 +27,7 @@ def carve(
     size = np.max([silhouette.shape for silhouette in silhouettes], 0)
     marks, limits = np.zeros((len(cameras), *size), bool), np.zeros((len(cameras), *size), np.float32)
     for index, silhouette in enumerate(silhouettes):
-        own = index, *map(slice, silhouette.shape)
+        own = index, slice(silhouette.shape[0]), slice(silhouette.shape[1])
         marks[own], limits[own] = silhouette, depths[index] if depths else np.inf
     projections = torch.stack([camera.intrinsics @ camera.camera_from_world[:3] for camera in cameras]).numpy()
     solid = _carve(grid.flatten(0, 2).numpy(), projections, np.array([c.near for c in cameras]), marks, limits)

@@ -98,7 +98,7 @@ def test_the_result_does_not_depend_on_the_number_of_threads():
     numba.set_num_threads(1)
     alone = forward_and_backward(CpuRasterizer(), *scene)
     numba.set_num_threads(threads)
-    assert all(map(torch.equal, together, alone))
+    assert all(map(torch.equal, together, alone, strict=True))
 
 
 @given(seeds, st.integers(1, 90), st.integers(1, 90), st.sampled_from([0.2, 0]), st.booleans())

@@ -54,7 +54,7 @@ def test_masks_go_along_the_tour_come_back_in_the_cameras_order_and_are_cached(s
     monkeypatch.setattr(sam, "propagate", propagate)
     footage = RigFootage(split_rig(RIG, frames=(0, 3)).train, CPU)
     masks, again = (sam_masks.sam_masks(footage, footage.cameras, settings) for _ in range(2))
-    assert len(calls) == 1 and calls[0].any() and all(map(np.array_equal, masks, again))
+    assert len(calls) == 1 and calls[0].any() and all(map(np.array_equal, masks, again, strict=True))
     for mask, views in zip(masks, RIG.rig.values(), strict=False):
         moved = np.abs(views[2].image().astype(int) - views[0].image()).max(2) > 20
         assert (mask == moved).mean() > 0.999

@@ -50,7 +50,8 @@ class Aligner:
         poses = twist_matrices(corrections.twists) @ recorded
         self.cameras = [replace(c, camera_from_world=pose) for c, pose in zip(self._recorded, poses, strict=True)]
         self.corrections = corrections
-        self.looks = list(map(Look, corrections.log_gains.exp(), corrections.softness * self._squared_focals))
+        gains, softness = corrections.log_gains.exp(), corrections.softness * self._squared_focals
+        self.looks = [Look(*look) for look in zip(gains, softness, strict=True)]
 
     def observe(self, index: int, planes: Float[Tensor, "5 H W"], image: UInt8[Tensor, "3 H W"]) -> None:
         """They may be of half the size."""

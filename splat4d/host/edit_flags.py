@@ -15,7 +15,7 @@ def with_edit_flags(commands: Any) -> Any:
     wrapped = []
     for member in get_args(get_args(commands)[0]):
         stock, *markers = get_args(member)
-        own = Annotated[_VALUED[stock], tyro.conf.arg(name="")]  # type: ignore[valid-type]
+        own = Annotated[_VALUED[stock], tyro.conf.arg(name="")]
         both = make_dataclass(stock.__name__, [("command", own), ("edit", EditFlags, field(default_factory=EditFlags))])
         both.__doc__ = stock.__doc__
         wrapped.append(Annotated[(both, *markers)])

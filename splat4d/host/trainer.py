@@ -200,7 +200,7 @@ class SceneTrainer(Trainer):
         self._wait_for(step)
         try:
             terms = self.pipeline.model.step(step)
-        except (RuntimeError, ValueError, IndexError):  # as when a solver or a search tree meets the NaN first
+        except RuntimeError, ValueError, IndexError:  # as when a solver or a search tree meets the NaN first
             self._require_sound(step)
             raise
         if step % CHECK_EVERY == 0 or not len(fit.gaussians):

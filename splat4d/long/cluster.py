@@ -10,7 +10,7 @@ import torch
 
 from splat4d import progress
 from splat4d.errors import InputError, first_sentence
-from splat4d.long.workshop import Result, Task
+from splat4d.long.workshop import Task
 from splat4d.render.device import usable_device
 
 RETRIES = 3
@@ -56,7 +56,7 @@ class Cluster:
                 "If memory ran out, give a lower --pipeline.model.window-frames."
             ) from error
 
-    def run(self, tasks: Sequence[Task[Result]], description: str) -> list[Result]:
+    def run[Result](self, tasks: Sequence[Task[Result]], description: str) -> list[Result]:
         return [self.result(started) for started in progress.shown([*map(self.start, tasks)], description)]
 
 
@@ -74,7 +74,7 @@ def share_of(nodes: list[dict[str, Any]]) -> dict[str, int]:
     }
 
 
-def _run(task: Task[Result], folder: Path) -> Result:
+def _run[Result](task: Task[Result], folder: Path) -> Result:
     import ray
 
     if not folder.is_dir():

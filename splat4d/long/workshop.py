@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -16,8 +16,7 @@ from splat4d.recording import Recording
 if TYPE_CHECKING:
     from splat4d.long.cluster import Cluster
 
-Result = TypeVar("Result")
-Task = Callable[[torch.device], Result]
+type Task[Result] = Callable[[torch.device], Result]
 """It can be pickled, and is given the device of the machine that runs it."""
 
 OVERLAP = 8
@@ -52,7 +51,7 @@ class Workshop:
         windows = [Window(range(a, b), range(max(a - OVERLAP, 0), min(b + OVERLAP, frames))) for a, b in cuts]
         return windows if count > 1 or self.cluster else []
 
-    def run(self, tasks: Sequence[Task[Result]], device: torch.device, description: str) -> list[Result]:
+    def run[Result](self, tasks: Sequence[Task[Result]], device: torch.device, description: str) -> list[Result]:
         if self.cluster:
             return self.cluster.run(tasks, description)
         return [task(device) for task in tasks]

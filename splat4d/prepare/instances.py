@@ -30,7 +30,7 @@ ATTACHED = 0.8
 
 def palette(colours: UInt8[np.ndarray, "N 3"]) -> Float[np.ndarray, "512"]:
     counts = np.bincount((colours >> 5) @ np.array([64, 8, 1]), minlength=512)
-    return counts / max(counts.sum(), 1)
+    return counts / max(len(colours), 1)
 
 
 class Instances:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import numpy as np
 import torch
@@ -88,7 +89,7 @@ def _prepare(
     """The file has what the window's views lacked, by their rows, in a world frame of the window's own."""
     done, located = complete(train, held_out, settings, device, context)
     cameras = [view.camera for view in done.views + located.views]
-    arrays = {
+    arrays: dict[str, Any] = {
         "poses": np.stack([camera.camera_from_world.numpy() for camera in cameras]),
         "lens": cameras[0].intrinsics.numpy()[LENS],
         "depth_scale": done.views[0].depth_scale,

@@ -20,7 +20,7 @@ def _neighbours(position: float, size: int) -> tuple[np.uint32, np.uint32, np.fl
     """And the second one's share. Past the outer centres, the edge goes on."""
     index = max(position - HALF, np.float32(0))
     before = np.uint32(np.int32(index))
-    return before, np.uint32(min(before + 1, size - 1)), index - np.float32(before)
+    return before, np.uint32(min(before + 1, size - 1)), index - np.float32(before)  # type: ignore[arg-type]
 
 
 @helper

@@ -37,7 +37,7 @@ def read_checkpoint(file: Path) -> dict[str, Any]:
             if scene.get("windows"):  # wherever the run was trained
                 scene["windows"]["folder"] = str(file.absolute().parent.parent / FOLDER)
             return checkpoint
-    except (OSError, RuntimeError, EOFError, LookupError, TypeError, ValueError, pickle.UnpicklingError):
+    except OSError, RuntimeError, EOFError, LookupError, TypeError, ValueError, pickle.UnpicklingError:
         pass
     raise InputError(f"{file}: this is not a whole checkpoint of splat4d. Copy the run again.")
 
