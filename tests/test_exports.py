@@ -119,7 +119,7 @@ def test_gltf_has_the_true_cameras_and_the_true_motion_of_the_lid(rig_run, tmp_p
     (file,), lid = run.export(tmp_path, "gltf"), numbers(run, SHOOT)[Part.LID]
     document = json.loads(file.read_text())
     camera = trimesh.load(file).graph["camera ring03"][0]
-    true = np.linalg.inv(run.cameras["ring03"].camera_from_world) * [1, -1, -1, 1]
+    true = np.linalg.inv(run.cameras["ring03"].camera_from_world.numpy()) * [1, -1, -1, 1]
     np.testing.assert_allclose(camera, true, atol=1e-4)
 
     (first,), (later,) = ([s.world_from_solid for s in SHOOT.solids(frame) if s.part == Part.LID] for frame in (0, 15))

@@ -44,7 +44,7 @@ def trained(folder, method, options, held_out, fault=None):
     output = run("ns-train", method, *common.split(), *options.split(), cwd=folder, fault=fault)
     (config,) = folder.glob("outputs/*/*/*/config.yml")
     orphan = shutil.copytree(config.parent, folder / "a copy") / "config.yml"
-    orphan.write_text(re.sub(r"(?m)^( *- )recording$", r"\1gone", orphan.read_text()))
+    orphan.write_text(re.sub(r"(?m)\brecording$", "gone", orphan.read_text()))
     (orphan.parent / "nerfstudio_models/.DS_Store").touch()
     return Trained(config, output, held_out, orphan)
 
