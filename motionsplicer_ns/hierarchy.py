@@ -3,7 +3,7 @@
 import numpy as np
 import roma
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 from torch import Tensor
@@ -21,6 +21,8 @@ PLAY = 0.16
 """A part may stray from rigid motion by this share of its own radius."""
 SCRAP = 0.015
 """Less than this share of the probes is no part or object of its own, if it touches another."""
+ADRIFT = 4
+"""A scrap whose distance from its part changes by so many of that part's radii was tracked wrongly."""
 
 
 def group(probes: Probes, motion: Motion, unused: Int[Tensor, "F"]) -> Hierarchy:
@@ -37,11 +39,12 @@ def group(probes: Probes, motion: Motion, unused: Int[Tensor, "F"]) -> Hierarchy
     attached[contacts.pairs[0], contacts.pairs[1]] = contacts.counts * (gaps < ATTACHED)
     attached += attached.T
     touching = np.stack([_touching(probes, moment) for moment in history])
-    body_of_handle = bodies.merge(attached.copy(), touching.mean(0), SCRAP * len(probes.points))
+    body_of_handle, adrift = bodies.merge(attached.copy(), touching.mean(0), SCRAP * len(probes.points))
 
     # Parts that touch nearly all the time are one object. Those that also keep their joint are parent and child.
     members = (body_of_handle == np.flatnonzero(bodies.sizes)[:, None]).astype(np.float32)
-    lasting = np.quantile(members @ touching @ members.T, 1 - LASTING, 0, method="lower") * (1 - np.eye(len(members)))
+    firm = members * ~adrift  # or a fingertip that flew off with a ball would tie it to the hand
+    lasting = np.quantile(firm @ touching @ firm.T, 1 - LASTING, 0, method="lower") * (1 - np.eye(len(members)))
     joints = lasting + 100 * (members @ attached @ members.T) * (lasting > 0)
     order, parents, objects = _trees(joints, members @ moments[:, 3, 3])
     part_of_handle = torch.from_numpy((1 + np.arange(len(order))) @ members[order]).long()
@@ -112,6 +115,11 @@ class _Bodies:
         first, later, covariances = self._centred(*bodies)
         return first + later - 2 * np.linalg.svd(covariances, compute_uv=False).sum(1).mean(), first
 
+    def _drifts(self, body: int, host: int) -> bool:
+        path, host_path = (self._products[each, :, :, 3] / self.sizes[each] for each in (body, host))
+        drift = np.ptp(np.linalg.norm(path - host_path, axis=1))
+        return (drift / ADRIFT) ** 2 > self._centred(host)[0] / self.sizes[host]
+
     def rigid_fit(self, body: int) -> Float[np.ndarray, "T 3 4"]:
         rotations = roma.special_procrustes(torch.from_numpy(self._centred(body)[2])).numpy()
         shifts = (self._products[body, :, :, 3] - rotations @ self._moments[body, :3, 3]) / self.sizes[body]
@@ -119,8 +127,8 @@ class _Bodies:
 
     def merge(
         self, attached: Float[np.ndarray, "P P"], touching: Float[np.ndarray, "P P"], scrap: float
-    ) -> Int[np.ndarray, "P"]:
-        """The attached pair that adds least misfit goes first. Gives the body that each has become part of."""
+    ) -> tuple[Int[np.ndarray, "P"], Bool[np.ndarray, "P"]]:
+        """The attached pair that adds least misfit goes first. Gives the body that each joined, and those adrift."""
         body_of, misfits, costs = np.arange(len(attached)), np.zeros(len(attached)), np.full(attached.shape, np.inf)
 
         def price(one: int) -> None:
@@ -143,10 +151,13 @@ class _Bodies:
             one, other = divmod(int(costs.argmin()), len(costs))
             absorb(one, other)
             price(one)
+        adrift = np.zeros(len(attached), bool)
         for body in self.sizes.argsort():
             if 0 < self.sizes[body] < scrap and touching[body].any():
-                absorb(touching[body].argmax(), body)
-        return body_of
+                host = touching[body].argmax()
+                adrift[body_of == body] |= self._drifts(body, host)
+                absorb(host, body)
+        return body_of, adrift
 
 
 def _trees(joints: Float[np.ndarray, "Q Q"], sizes: Float[np.ndarray, "Q"]) -> tuple[list[int], list[int], list[int]]:
