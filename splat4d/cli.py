@@ -10,7 +10,7 @@ from splat4d.export.options import ExportScene
 USAGE = """usage: splat4d {render,export} ...
 
   render   as ns-render: camera-path, interpolate, spiral or dataset
-  export   as ns-export splat4d, with neither nerfstudio nor its system libraries
+  export   as ns-export splat4d, but without nerfstudio and the system libraries of its exporter
 
 Both take the --edit.* flags. Add --help for the options."""
 
