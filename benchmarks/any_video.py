@@ -17,6 +17,7 @@ import roma
 import torch
 from PIL import Image
 
+from benchmarks.command import empty_cache
 from benchmarks.common import HOLDOUT_EVERY, prepared, train
 from dataparsers.formats import read_video
 from minute4d_ns.settings import Minute4DSettings
@@ -83,7 +84,8 @@ def orbit(scene: Scene, splits: Splits) -> np.ndarray:
 
 def measure(data: Path, downscale_factor: float, pictures: Path | None) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["XDG_CACHE_HOME"], source = folder, read_video(data)
+        os.environ.update(empty_cache(Path(folder)))
+        source = read_video(data)
         bare = write_bare(source, Path(folder, "bare.mp4")) if source.posed else source
         start, splits = time.perf_counter(), prepared(bare, downscale_factor, HOLDOUT_EVERY)
         fit, training = train(splits, Minute4DSettings(), usable_device())

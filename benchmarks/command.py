@@ -17,6 +17,7 @@ from statistics import fmean
 import numpy as np
 import torch
 from huggingface_hub.constants import HF_HOME
+from platformdirs import user_cache_path
 
 from benchmarks.common import HOLDOUT_EVERY, parser
 from dataparsers.formats import read_video
@@ -26,14 +27,24 @@ LAUNCHER = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 """A process starts with its parent's peak memory as its own, so its parent has to be a small one."""
+GSPLAT_BUILD = user_cache_path("torch_extensions")
+
+
+def empty_cache(folder: Path) -> dict[str, str]:
+    """Variables with which no prepared stage is reused, but the models and gsplat's build are."""
+    cache = Path(tempfile.mkdtemp(prefix="cache", dir=folder))
+    GSPLAT_BUILD.mkdir(parents=True, exist_ok=True)
+    (cache / GSPLAT_BUILD.name).symlink_to(GSPLAT_BUILD)
+    return {"HF_HOME": HF_HOME, "XDG_CACHE_HOME": str(cache)}
 
 
 def run(folder: Path, command: str, *arguments: object) -> tuple[float, float]:
     """Seconds and peak gigabytes."""
+    environment = os.environ | empty_cache(folder)
     start, words = time.perf_counter(), [Path(sysconfig.get_path("scripts"), command), *map(str, arguments)]
     with (folder / "log").open("w") as log:
         result = subprocess.run(
-            [sys.executable, "-c", LAUNCHER, *words], cwd=folder, stdout=subprocess.PIPE, stderr=log
+            [sys.executable, "-c", LAUNCHER, *words], cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=log
         )
     if result.returncode:
         raise SystemExit((folder / "log").read_text())
@@ -43,7 +54,6 @@ def run(folder: Path, command: str, *arguments: object) -> tuple[float, float]:
 def measure(data: Path | None, downscale_factor: float, keep: Path | None, flags: list[str]) -> str:
     with tempfile.TemporaryDirectory() as name:
         folder, source = keep or Path(name), ["--data", data.absolute()] if data else []
-        os.environ.update(HF_HOME=HF_HOME, XDG_CACHE_HOME=name)  # no prepared stage is reused, but the models are
         options = "video-data", "--downscale-factor", downscale_factor, "--holdout-every", HOLDOUT_EVERY
         seconds, gigabytes = run(folder, "ns-train", "minute4d", *source, *flags, "--vis", "tensorboard", *options)
         (config,) = folder.glob("outputs/*/*/*/config.yml")

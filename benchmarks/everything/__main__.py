@@ -13,8 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from huggingface_hub.constants import HF_HOME
-
+from benchmarks.command import empty_cache
 from benchmarks.everything.timing import Timing
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
@@ -42,7 +41,7 @@ HEADER = "feature", "small", "large", "growth", "peak GB: small", "large", "smal
 def timings(function: str, column: str, folder: Path) -> Iterator[Timing]:
     (size, settings), own = COLUMNS[column], folder / column
     own.mkdir(parents=True)
-    environment = os.environ | settings | {"HF_HOME": HF_HOME, "XDG_CACHE_HOME": str(own / "cache")}
+    environment = os.environ | settings | empty_cache(own)
     words = [sys.executable, "-m", "benchmarks.everything.worker", function, size, own]
     with (
         (own / "log").open("w") as log,
