@@ -1,6 +1,6 @@
 """The CUDA path: its images and gradients against the CPU's, then both methods on the demo scene, and plain gsplat.
 
-With no --data it needs no nerfstudio and no install, only:
+With no --data it needs no nerfstudio and no install, only Python 3.12 or later, and:
 torch, gsplat, Numba, SciPy, OpenCV, psutil, platformdirs, rich, jaxtyping, roma, pytorch-msssim.
 """
 
