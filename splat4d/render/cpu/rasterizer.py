@@ -57,6 +57,7 @@ class CpuRasterizer:
         planes = array("planes", PLANES, camera.height, camera.width)
         self._states = self._workspace.per_thread("states", blend.STATE)
         order = (starts[:-1] - starts[1:]).argsort()  # the fullest first, so that the threads finish together
+        # Dealt out in turn, because each thread begins with its own stretch of the jobs.
         order = np.concatenate([order[thread :: threads()] for thread in reversed(range(threads()))])
         self._blended = order, self._splats, starts, entries, hits, planes
         histograms = self._workspace.per_thread("histograms", tiles.DIGITS, dtype=np.int32)
